@@ -85,6 +85,7 @@ func TestMCPElicitsApproval(t *testing.T) {
 		wantAll(t, callMCP(t.Context(), session, shellCall("echo decline")), "failed: ", "declined")
 		wantAll(t, callMCP(t.Context(), session, shellCall("echo cancel")), "failed: ", "declined")
 		wantAll(t, callMCP(t.Context(), session, shellCall("rm accept")), "failed: denied")
+		wantAll(t, in.Run("audit", "list", "--event", "approval").Stdout, "approved by ", "denied by ", " via mcp")
 		if ran := eventsNamed(in, "started"); len(ran) != 1 {
 			t.Errorf("ran %+v", ran)
 		}

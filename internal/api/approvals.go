@@ -26,14 +26,14 @@ func (a *API) listApprovals(w http.ResponseWriter, _ *http.Request) error {
 	return writeList(w, a.Approvals.List())
 }
 
-// answerApproval needs no record of its own: the command's names the approver.
+// answerApproval needs no record of its own: the request that waits records its answer.
 func answerApproval(choice approval.Choice) handler {
 	return func(a *API, w http.ResponseWriter, r *http.Request) error {
 		settled := Settled{ID: r.PathValue("id"), State: "approved"}
 		if choice == approval.No {
 			settled.State = "denied"
 		}
-		if err := a.Approvals.Answer(settled.ID, approval.Answer{Choice: choice, By: peerOf(r).String()}); err != nil {
+		if err := a.Approvals.Answer(settled.ID, approval.Answer{Choice: choice, By: peerOf(r).String(), Via: approval.ViaSocket}); err != nil {
 			return &StatusError{http.StatusNotFound, err}
 		}
 		return writeJSON(w, settled)

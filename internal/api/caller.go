@@ -28,21 +28,34 @@ func originOf(r *http.Request) config.Origin {
 	return config.Origin{Channel: peer.Channel, Sender: peer.Sender, Path: r.URL.Path}
 }
 
-// whileGranted ends a request if a reload takes something from its route.
+type leaseKey struct{}
+
+// whileGranted applies the routes to a request, and ends it if a reload takes
+// away any of what they gave.
 func whileGranted(next handler) handler {
 	return func(a *API, w http.ResponseWriter, r *http.Request) error {
-		ctx, _, done, err := a.Pipeline.Grant(r.Context(), originOf(r))
+		ctx, grant, done, err := a.Pipeline.Grant(r.Context(), originOf(r))
 		if err != nil {
 			return &StatusError{http.StatusForbidden, err}
 		}
 		defer done()
-		return next(a, w, r.WithContext(ctx))
+		return next(a, w, r.WithContext(context.WithValue(ctx, leaseKey{}, grant)))
 	}
 }
 
-// admit applies the routes to a request.
+// grantOf returns the grant that whileGranted leased. Applying the routes again
+// could give more than the lease watches. Only a request that starts no command
+// comes without one.
+func (a *API) grantOf(r *http.Request) config.Grant {
+	if grant, leased := r.Context().Value(leaseKey{}).(config.Grant); leased {
+		return grant
+	}
+	return a.Config().Grant(originOf(r))
+}
+
+// admit checks a request's target against its grant.
 func (a *API) admit(r *http.Request, target Target) (pipeline.Caller, config.Grant, error) {
-	peer, grant := peerOf(r), a.Config().Grant(originOf(r))
+	peer, grant := peerOf(r), a.grantOf(r)
 	caller := pipeline.Caller{Agent: grant.Agent, Channel: peer.Channel, Sender: peer.Sender, Session: target.Session, Trust: grant.Trust}
 	if target.Agent != "" && target.Agent != grant.Agent && grant.Trust != config.HostTrust {
 		refusal := fmt.Errorf("the route chooses the agent, and %.64q is not that one\nhint: leave the agent out", target.Agent)

@@ -136,7 +136,7 @@ func (s *stream) approver(by string) approval.Approver {
 				if answer.Choice != approval.Once && answer.Choice != approval.Always {
 					answer.Choice = approval.No
 				}
-				return approval.Answer{Choice: answer.Choice, By: by}
+				return approval.Answer{Choice: answer.Choice, By: by, Via: approval.ViaTerminal}
 			case <-ctx.Done():
 				err = ctx.Err()
 			}

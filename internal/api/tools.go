@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"slices"
 
@@ -103,12 +102,18 @@ func (a *API) toolApprover(r *http.Request, grant config.Grant, target Target, s
 			"hint: start `supervisor serve` and answer with `supervisor approvals`, or use a client with elicitation"})
 	}
 	approver, timeout := a.approver(r, grant, target, s), a.Config().Service.ApprovalTimeout.Duration
+	if !approval.Waits(approver) {
+		return approver
+	}
 	return approval.Func(func(ctx context.Context, request approval.Request) approval.Answer {
 		bounded, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		answer := approver.Approve(bounded, request)
 		if answer.By == "" && errors.Is(bounded.Err(), context.DeadlineExceeded) {
-			answer.Reason = fmt.Sprintf("nobody answered within %v (service.approval_timeout)", timeout)
+			return approval.Expiry(timeout)
+		}
+		if answer.Via == approval.ViaTerminal { // the prompt of this client is its host's
+			answer.Via = approval.ViaMCP
 		}
 		return answer
 	})

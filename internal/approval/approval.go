@@ -66,8 +66,28 @@ type Answer struct {
 	Choice Choice
 	// By names who answered. It is empty when nobody did.
 	By string
+	// Via says where they answered.
+	Via Via
 	// Reason says why, when nobody did.
 	Reason string
+	// Expired is whether the time to answer ran out.
+	Expired bool
+}
+
+// Via is a place at which a person can answer.
+type Via string
+
+// The places.
+const (
+	ViaTerminal Via = "terminal" // the prompt of the client that asked
+	ViaSocket   Via = "socket"   // supervisor approvals
+	ViaTelegram Via = "telegram"
+	ViaMCP      Via = "mcp"
+)
+
+// Expiry is the answer when there was none in time.
+func Expiry(timeout time.Duration) Answer {
+	return Answer{Expired: true, Reason: fmt.Sprintf("nobody answered within %v (service.approval_timeout)", timeout)}
 }
 
 // An Approver settles requests. It answers no once ctx has ended.
@@ -81,7 +101,14 @@ type Func func(ctx context.Context, r Request) Answer
 // Approve calls f.
 func (f Func) Approve(ctx context.Context, r Request) Answer { return f(ctx, r) }
 
-// Fixed returns an Approver that always gives the same answer.
-func Fixed(answer Answer) Approver {
-	return Func(func(context.Context, Request) Answer { return answer })
+// Fixed is an Approver that gives this answer at once, and asks nobody.
+type Fixed Answer
+
+// Approve returns the answer.
+func (f Fixed) Approve(context.Context, Request) Answer { return Answer(f) }
+
+// Waits reports whether an Approver may keep a request waiting for a person.
+func Waits(a Approver) bool {
+	_, fixed := a.(Fixed)
+	return !fixed
 }

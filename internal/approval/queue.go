@@ -45,11 +45,11 @@ func (q *Queue) wait(ctx context.Context, r Request, terms Terms) Answer {
 	waiting, settled := context.WithDeadline(ctx, r.Expires)
 	defer settled()
 	stop := context.AfterFunc(waiting, func() {
-		reason := fmt.Sprintf("nobody answered within %v (service.approval_timeout)", terms.Timeout)
+		answer := Expiry(terms.Timeout)
 		if ctx.Err() != nil {
-			reason = "the request was withdrawn before anybody answered"
+			answer = Answer{Reason: "the request was withdrawn before anybody answered"}
 		}
-		q.take(r.ID, Answer{Reason: reason})
+		q.take(r.ID, answer)
 	})
 	defer stop()
 	if terms.Announce != nil {

@@ -135,6 +135,7 @@ func (p ocsfPrinter) print(r audit.Record) error {
 	case r.Denial():
 		const medium = 3
 		e.ActionID, e.DispositionID, e.StatusID, e.SeverityID = 2, 2, 2, medium
+	case r.Event == audit.EventApproval: // the started or declined record has the action
 	case r.Decision != "":
 		e.ActionID, e.DispositionID = 1, 1
 	}

@@ -58,9 +58,11 @@ func Outcome(r audit.Record) string {
 		outcome, reason = "approved by "+r.Approver, ""
 	case r.Event == audit.EventStarted:
 		outcome, reason = "allowed", ""
+	case r.Event == audit.EventApproval && r.Approver != "":
+		outcome = join(" via ", r.Status+" by "+r.Approver, r.Detail["via"])
 	case r.Status == "exited" && r.ExitCode != nil:
 		outcome = fmt.Sprintf("exit %d in %.1f ms", *r.ExitCode, r.DurationMS)
-	case r.Event == audit.EventResult:
+	case r.Event == audit.EventResult, r.Event == audit.EventApproval:
 		outcome = r.Status
 	}
 	outcome = join(": ", outcome, reason)

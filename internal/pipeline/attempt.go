@@ -48,7 +48,10 @@ func (a *attempt) perform(ctx context.Context, act func(*config.Agent, policy.Ve
 		return result
 	}
 	if shown.Decision == policy.Ask {
-		answer := a.approve(ctx, asked, shownAgent)
+		answer, err := a.approve(ctx, asked, shownAgent)
+		if err != nil {
+			return a.result(StatusError, err.Error())
+		}
 		a.record.Approver = answer.By
 		if answer.Choice == approval.No {
 			result := a.refuse(StatusDeclined, audit.LayerApproval, cmp.Or(answer.Reason, "a person said no"))
@@ -61,27 +64,39 @@ func (a *attempt) perform(ctx context.Context, act func(*config.Agent, policy.Ve
 		return a.fail(ctx, err)
 	}
 	defer a.session.endTurn()
-	gen, agent := a.p.current.Load(), shownAgent
-	if gen != asked {
-		// The configuration changed while the request waited: decide again.
-		var verdict policy.Verdict
-		agent, verdict, err = a.verdict(gen)
-		if result, refused := a.refusal(ctx, verdict, err); refused {
-			return result
+	// Building a sandbox takes time too, so the last look comes after it.
+	for gen, agent := asked, shownAgent; ; {
+		if now := a.p.current.Load(); now != gen {
+			// The configuration changed while the request waited: decide again.
+			var verdict policy.Verdict
+			gen = now
+			agent, verdict, err = a.verdict(gen)
+			if result, refused := a.refusal(ctx, verdict, err); refused {
+				return result
+			}
+			if verdict.Decision < shown.Decision || !reflect.DeepEqual(verdict.Stages, shown.Stages) || agent.Workspace != shownAgent.Workspace {
+				return a.refuse(StatusDenied, audit.LayerPolicy, "the configuration changed while the command waited; send it again")
+			}
 		}
-		if verdict.Decision < shown.Decision || !reflect.DeepEqual(verdict.Stages, shown.Stages) || agent.Workspace != shownAgent.Workspace {
-			return a.refuse(StatusDenied, audit.LayerPolicy, "the configuration changed while the command waited; send it again")
+		box, err := a.p.ready(ctx, a.session, gen)
+		// A reload cancels the leases before it takes effect, so in this order
+		// none slips between the two.
+		current := a.p.current.Load() == gen
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return a.fail(ctx, err)
+		}
+		if current {
+			return a.launch(ctx, box, func() Result { return act(agent, shown, box) })
 		}
 	}
-	return a.launch(ctx, gen, func(box *sandbox.Sandbox) Result { return act(agent, shown, box) })
 }
 
-func (a *attempt) launch(ctx context.Context, gen *generation, act func(*sandbox.Sandbox) Result) Result {
-	box, err := a.p.ready(ctx, a.session, gen)
-	if err == nil {
-		err = a.session.beginChanges()
+func (a *attempt) launch(ctx context.Context, box *sandbox.Sandbox, act func() Result) Result {
+	if err := a.session.beginChanges(); err != nil {
+		return a.fail(ctx, err)
 	}
-	if err != nil {
+	defer a.session.endChanges()
+	if err := ctx.Err(); err != nil {
 		return a.fail(ctx, err)
 	}
 	started := a.record
@@ -95,9 +110,11 @@ func (a *attempt) launch(ctx context.Context, gen *generation, act func(*sandbox
 	if err := a.p.Record(a.caller, started); err != nil {
 		return a.result(StatusError, err.Error())
 	}
+	if err := ctx.Err(); err != nil { // revoked while the record went to disk
+		return a.fail(ctx, err)
+	}
 	a.session.running.Store(a)
-	result := act(box)
-	a.session.endChanges()
+	result := act()
 	result.Warning = cmp.Or(result.Warning, warning)
 	return result
 }
@@ -143,9 +160,10 @@ type standingKey [sha256.Size]byte
 
 const maxStanding = 4096
 
-func (a *attempt) approve(ctx context.Context, gen *generation, agent *config.Agent) approval.Answer {
+// approve settles an ask decision. Its error is that of the audit log.
+func (a *attempt) approve(ctx context.Context, gen *generation, agent *config.Agent) (approval.Answer, error) {
 	if a.approver == nil {
-		return approval.Answer{Reason: "the command needs approval and there is nobody to ask"}
+		return approval.Answer{Reason: "the command needs approval and there is nobody to ask"}, nil
 	}
 	request := approval.Request{
 		Agent: a.caller.Agent, Channel: a.caller.Channel, Sender: a.caller.Sender, Session: a.caller.Session,
@@ -161,7 +179,7 @@ func (a *attempt) approve(ctx context.Context, gen *generation, agent *config.Ag
 	}
 	seen, err := json.Marshal(request)
 	if err != nil {
-		return approval.Answer{Reason: err.Error()}
+		return approval.Answer{Reason: err.Error()}, nil
 	}
 	key, s := standingKey(sha256.Sum256(seen)), a.session
 
@@ -169,11 +187,11 @@ func (a *attempt) approve(ctx context.Context, gen *generation, agent *config.Ag
 	standing := s.standing[key] == gen
 	a.p.mu.Unlock()
 	if standing {
-		return approval.Answer{Choice: approval.Once, By: "standing approval"}
+		return approval.Answer{Choice: approval.Once, By: "standing approval"}, nil
 	}
 	request.ID = a.record.ID
-	answer := a.approver.Approve(ctx, request)
-	if answer.Choice == approval.Always {
+	answer, err := a.ask(ctx, request)
+	if err == nil && answer.Choice == approval.Always {
 		a.p.mu.Lock()
 		defer a.p.mu.Unlock()
 		if s.standing == nil || len(s.standing) >= maxStanding {
@@ -181,7 +199,7 @@ func (a *attempt) approve(ctx context.Context, gen *generation, agent *config.Ag
 		}
 		s.standing[key] = gen
 	}
-	return answer
+	return answer, err
 }
 
 func (a *attempt) result(status Status, reason string) Result {

@@ -103,9 +103,10 @@ func TestADenialIsNeverOffered(t *testing.T) {
 
 func TestNoRecordNoRun(t *testing.T) {
 	r := newRig(t, "")
-	if result, out := r.exec(Caller{}, "echo hi", answer(approval.Once)); out != "hi\n" || !slices.Equal(r.log.events(), []audit.Event{audit.EventStarted, audit.EventResult}) {
+	if result, out := r.exec(Caller{}, "echo hi", answer(approval.Once)); out != "hi\n" || !slices.Equal(r.log.events(), []audit.Event{audit.EventApproval, audit.EventApproval, audit.EventStarted, audit.EventResult}) {
 		t.Fatalf("%+v, output %q, events %v", result, out, r.log.events())
 	}
+	r.Reload(r.config("", "allow"))
 	r.log.err = errors.New("disk full")
 	if result, out := r.exec(Caller{}, "echo hi", answer(approval.Once)); out != "" || result.ExitCode != ExitFailure {
 		t.Errorf("%+v, output %q", result, out)

@@ -239,6 +239,8 @@ func TestOwnersApproveWithButtons(t *testing.T) {
 	press(owner, 1)
 	wantAll(t, p.next(friend).Text, "declined")
 	wantEqual(t, "commands run", len(p.records("telegram", "started")), 1)
+	wantAll(t, p.Run("audit", "list", "--event", "approval").Stdout,
+		fmt.Sprint("approved by telegram:", owner, " via telegram"), fmt.Sprint("denied by telegram:", owner, " via telegram"))
 }
 
 func TestAttachmentsAreInTheInbox(t *testing.T) {

@@ -148,7 +148,7 @@ func (b *bot) pressed(press *gotgbot.CallbackQuery) {
 
 func (b *bot) settle(data, owner string) string {
 	action, id, _ := strings.Cut(data, ":")
-	answer, outcome := approval.Answer{By: config.ChannelTelegram + ":" + owner}, "Denied by "+owner+"."
+	answer, outcome := approval.Answer{By: config.ChannelTelegram + ":" + owner, Via: approval.ViaTelegram}, "Denied by "+owner+"."
 	if action == "approve" {
 		answer.Choice, outcome = approval.Once, "Approved by "+owner+"."
 	}

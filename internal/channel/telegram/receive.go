@@ -144,9 +144,13 @@ func (m message) caller(grant config.Grant) pipeline.Caller {
 }
 
 func (b *bot) reset(ctx context.Context, m message) {
-	caller := m.caller(b.api.Config().Grant(m.origin()))
+	ctx, grant, done, err := b.api.Pipeline.Grant(ctx, m.origin())
+	if err == nil {
+		defer done()
+		err = b.api.Chat.Reset(ctx, m.caller(grant))
+	}
 	text := "Started a new conversation."
-	if err := b.api.Chat.Reset(ctx, caller); err != nil {
+	if err != nil {
 		text = err.Error()
 	}
 	b.logLoss(m.place, b.deliver(m.place, 0, text))

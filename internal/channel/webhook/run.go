@@ -85,7 +85,7 @@ func (c *Channel) run(h hook, d delivery) receipt {
 }
 
 func (c *Channel) ask(h hook, d delivery, onEvent func(chat.Event)) (string, error) {
-	ctx, grant, done, err := c.api.Pipeline.Grant(c.endpoint.Work, config.Origin{Channel: config.ChannelWebhook, Path: h.Path, Sender: h.name})
+	ctx, grant, done, err := c.api.Pipeline.Grant(h.valid, config.Origin{Channel: config.ChannelWebhook, Path: h.Path, Sender: h.name})
 	if err != nil {
 		return "", err
 	}

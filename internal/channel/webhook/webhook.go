@@ -50,7 +50,13 @@ type hook struct {
 	config.Hook
 	name, secret string
 	token        web.Token
+	// valid ends when the hook gets another secret, and with it the deliveries
+	// that were admitted under this one.
+	valid  context.Context
+	revoke context.CancelCauseFunc
 }
+
+var errSecretChanged = errors.New("the hook was removed, or its secret was changed\nhint: deliver it again")
 
 // New returns the channel, off. Its tasks end when work does, and send delivers
 // an answer to a Telegram chat.
@@ -69,13 +75,34 @@ func (c *Channel) Prepare(cfg *config.Config) (channel.Change, error) {
 		if err != nil {
 			return channel.Change{}, err
 		}
-		next.byPath[table.Path] = hook{table, name, secret, web.NewToken(secret)}
+		next.byPath[table.Path] = hook{Hook: table, name: name, secret: secret, token: web.NewToken(secret)}
 	}
 	move, undo, err := c.endpoint.Move(next.Listen)
 	return channel.Change{Undo: undo, Commit: func() {
-		c.settings.Store(next)
+		c.install(next)
 		move()
 	}}, err
+}
+
+// install puts settings in force, and ends the deliveries whose secret is gone.
+func (c *Channel) install(next *settings) {
+	old := map[string]hook{}
+	for _, h := range c.settings.Load().byPath {
+		old[h.name] = h
+	}
+	for path, h := range next.byPath {
+		if before, ok := old[h.name]; ok && before.token == h.token {
+			h.valid, h.revoke = before.valid, before.revoke
+			delete(old, h.name)
+		} else {
+			h.valid, h.revoke = context.WithCancelCause(c.endpoint.Work)
+		}
+		next.byPath[path] = h
+	}
+	for _, h := range old {
+		h.revoke(errSecretChanged)
+	}
+	c.settings.Store(next)
 }
 
 // State implements channel.Adapter.
