@@ -38,43 +38,49 @@ type Announce func(Outcome) error
 // Apply writes staged changes to the real folder, all of them or none. No
 // sandbox may have the stage mounted.
 func (s *Stage) Apply(ctx context.Context, options Options, announce Announce) (Outcome, error) {
-	t, err := s.open()
+	all, err := s.openParts()
 	if err != nil {
 		return Outcome{}, err
 	}
-	defer t.close()
-	found, err := s.scan(ctx, t)
+	defer all.close()
+	found, skipped, err := all.scan(ctx)
 	if err != nil {
 		return Outcome{}, err
 	}
-	chosen, err := s.choose(found.changes, options.Paths)
+	chosen, err := s.choose(found, options.Paths)
 	if err != nil {
 		return Outcome{}, err
 	}
-	isChosen := chosen.withFolders(found.changes)
-	asked, _ := split(found.changes, isChosen)
+	isChosen := chosen.withFolders(found)
+	asked, _ := split(found, isChosen)
 	isHeld, held := holdRisky(asked, chosen, options.Risky)
-	taken, left := split(found.changes, func(c *Change) bool { return isChosen(c) && !isHeld(c) })
+	taken, left := split(found, func(c *Change) bool { return isChosen(c) && !isHeld(c) })
 	if err := refuseConflicts(taken); err != nil && !options.Overwrite {
 		return Outcome{}, err
 	}
 	if err := s.checkReview(options.Review, chosen, asked); err != nil {
 		return Outcome{}, err
 	}
-	outcome := Outcome{s.ID(), "applied", summarize(taken), pathsOf(taken), held, found.skipped, len(left)}
+	outcome := Outcome{s.ID(), "applied", summarize(taken), pathsOf(taken), held, skipped, len(left)}
 	if err := announce(outcome); err != nil {
 		return Outcome{}, err
 	}
 	if len(taken) == 0 { // the last apply can still be undone
-		return outcome, s.keepOnly(t, pathsOf(left))
+		return outcome, all.keepOnly(pathsOf(left))
 	}
-	j := &journal{Action: applying, Keep: pathsOf(left)}
-	for _, c := range taken {
-		j.Steps = append(j.Steps, step{Path: c.Path, Old: c.from, New: c.to, Sum: c.sum})
+	jobs := make([]job, len(all))
+	for i, p := range all {
+		jobs[i] = job{p, &journal{Action: applying, Keep: all.within(p, pathsOf(left))}, func(scratch *folder, name string, st *step) error {
+			return st.fromStage(p.trees, scratch, name)
+		}}
+		for _, c := range taken {
+			if in, name := all.of(c.Path); in == p {
+				jobs[i].Steps = append(jobs[i].Steps, step{Path: name, Old: c.from, New: c.to, Sum: c.sum})
+			}
+		}
 	}
-	return outcome, s.transact(ctx, t, j, func(scratch *folder, name string, st *step) error {
-		return st.fromStage(t, scratch, name)
-	})
+	jobs[0].Keep = pathsOf(left)
+	return outcome, transact(ctx, jobs)
 }
 
 // holdRisky tells which changes wait for an explicit word: the risky ones, the

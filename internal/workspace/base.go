@@ -34,10 +34,19 @@ func (s *Stage) Begin() error {
 	if s.Interrupted() {
 		return errors.New("an apply to this workspace was interrupted\nhint: try again, which finishes it")
 	}
+	for _, stage := range s.stages() {
+		if err := stage.begin(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Stage) begin() error {
 	if s.base == nil {
 		// The last command's End may not have run. If this one fails too, the
 		// earlier start stays on record, and commands can still repair the stage.
-		if s.End() != nil {
+		if s.end() != nil {
 			return nil
 		}
 	}
@@ -50,7 +59,14 @@ func (s *Stage) Begin() error {
 }
 
 // End records the base of each path that has none.
-func (s *Stage) End() error {
+func (s *Stage) End() (err error) {
+	for _, stage := range s.stages() {
+		err = errors.Join(err, stage.end())
+	}
+	return err
+}
+
+func (s *Stage) end() error {
 	t, err := s.open()
 	if err != nil {
 		s.base = nil
@@ -74,8 +90,10 @@ func (s *Stage) track(t trees) error {
 		}
 	}
 	w := tracker{old: old, now: make(bases, len(old)), since: since}
-	if err := w.walk(t.upper, t.host, top, 0); err != nil {
-		return err
+	if t.upper != nil { // or the whole real folder would count as removed
+		if err := w.walk(t.upper, t.host, top, 0); err != nil {
+			return err
+		}
 	}
 	for p, b := range old {
 		if _, seen := w.now[p]; !seen && w.beneathWhole(p) {

@@ -28,17 +28,20 @@ func sh(t *testing.T, dir, script string) {
 	}
 }
 
-// contents describes each name in the real folder.
+// contents describes each name in the real folder and beside it.
 func contents(t *testing.T, s *Stage) map[string]string {
 	found := map[string]string{}
-	check(t, filepath.WalkDir(string(s.Workspace), func(path string, entry fs.DirEntry, err error) error {
+	check(t, filepath.WalkDir(filepath.Dir(string(s.Workspace)), func(path string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err
+		}
+		if path == s.Dir {
+			return fs.SkipDir
 		}
 		info, err := entry.Info()
 		data, _ := os.ReadFile(path) // a folder has none
 		target, _ := os.Readlink(path)
-		found[strings.TrimPrefix(path, string(s.Workspace))] = fmt.Sprint(info.Mode(), target, string(data))
+		found[strings.TrimPrefix(strings.TrimPrefix(path, filepath.Dir(s.Dir)), "/real")] = fmt.Sprint(info.Mode(), target, string(data))
 		return err
 	}))
 	return found
@@ -47,14 +50,16 @@ func contents(t *testing.T, s *Stage) map[string]string {
 // staged makes the upper folder that overlayfs would, with each kind of change.
 func staged(t *testing.T) *Stage {
 	dir := t.TempDir()
-	s := &Stage{Dir: dir + "/stage", Owner: Owner{Session: "main", Workspace: Path(dir + "/real")}}
-	sh(t, dir, `mkdir -p stage/upper real/gone/deep real/to-file real/mode
+	s := &Stage{Dir: dir + "/stage", Repository: Path(dir + "/git"), Owner: Owner{Session: "main", Workspace: Path(dir + "/real")}}
+	sh(t, dir, `mkdir -p stage/upper real/gone/deep real/to-file real/mode stage/repository/upper git/refs
+		echo old >git/refs/main
 		cd real; for f in edited to-folder gone/deep/f to-file/f; do echo old >$f; done`)
 	check(t, s.Claim())
 	time.Sleep(time.Millisecond)
 	check(t, s.Begin())
 	sh(t, s.path(upperName), `mkdir -p to-folder added/deep mode; chmod 700 mode; ln -s edited link
 		for f in edited to-folder/f to-file added/deep/f; do echo new >$f; done`)
+	sh(t, s.RepositoryDir(), `mkdir upper/refs; echo new | tee upper/refs/main upper/refs/topic`)
 	check(t, unix.Mknod(s.path(upperName+"/gone"), unix.S_IFCHR, 0))
 	check(t, s.End())
 	return s

@@ -22,6 +22,9 @@ type Diff struct {
 	// ID is the stage's.
 	ID string `json:"id"`
 	Owner
+	// Repository is set if git's data lies outside the workspace. The paths of its
+	// changes start with "../".
+	Repository Path `json:"repository,omitempty"`
 	// Review names exactly these changes.
 	Review  string    `json:"review"`
 	Summary Summary   `json:"summary"`
@@ -32,36 +35,36 @@ type Diff struct {
 // Diff compares the stage with the real folder, at the paths or else
 // everywhere, and notes the result as reviewed.
 func (s *Stage) Diff(ctx context.Context, paths []Path) (Diff, error) {
-	t, err := s.open()
+	all, err := s.openParts()
 	if err != nil {
 		return Diff{}, err
 	}
-	defer t.close()
-	found, err := s.scan(ctx, t)
+	defer all.close()
+	found, skipped, err := all.scan(ctx)
 	if err != nil {
 		return Diff{}, err
 	}
-	chosen, err := s.choose(found.changes, paths)
+	chosen, err := s.choose(found, paths)
 	if err != nil {
 		return Diff{}, err
 	}
-	changes, _ := split(found.changes, chosen.withFolders(found.changes))
+	changes, _ := split(found, chosen.withFolders(found))
 	room := maxShown
 	for _, risky := range []bool{true, false} { // bulk must not crowd those out
 		for i := range changes {
 			if c := &changes[i]; (c.Risk != "") == risky {
 				c.GitData = c.GitData && len(paths) == 0
-				if err := errors.Join(ctx.Err(), failure(c.Path, c.show(t, &room))); err != nil {
+				if err := errors.Join(ctx.Err(), failure(c.Path, c.show(all, &room))); err != nil {
 					return Diff{}, err
 				}
 			}
 		}
 	}
-	return Diff{s.ID(), s.Owner, reviewID(changes), summarize(changes), changes, found.skipped}, s.noteReview(chosen, changes)
+	return Diff{s.ID(), s.Owner, s.Repository, reviewID(changes), summarize(changes), changes, skipped}, s.noteReview(chosen, changes)
 }
 
 // show fills in the patch, or says why there is none.
-func (c *Change) show(t trees, room *int) error {
+func (c *Change) show(all parts, room *int) error {
 	if c.Action == Mode || c.GitData || c.from.Type != File && c.to.Type != File {
 		return nil
 	}
@@ -71,22 +74,22 @@ func (c *Change) show(t trees, room *int) error {
 		limit = sniffed
 	}
 	var before, after []byte
-	read := func(tree *folder, into *[]byte) error {
-		return tree.at(c.Path, func(dir *folder, name string) (err error) {
+	read := func(at side, into *[]byte) error {
+		return at(c.Path, func(dir *folder, name string) (err error) {
 			*into, err = dir.read(name, limit)
 			c.Binary = c.Binary || bytes.IndexByte((*into)[:min(len(*into), sniffed)], 0) >= 0
 			return err
 		})
 	}
 	if c.from.Type == File && !c.secret {
-		if err := read(t.host, &before); errors.Is(err, fs.ErrPermission) {
+		if err := read(all.real, &before); errors.Is(err, fs.ErrPermission) {
 			c.Notes = append(c.Notes, "the host's file cannot be read")
 		} else if err != nil {
 			return err
 		}
 	}
 	if c.to.Type == File {
-		if err := read(t.upper, &after); err != nil {
+		if err := read(all.staged, &after); err != nil {
 			return err
 		}
 	}
@@ -134,6 +137,25 @@ func (s *Stage) noteReview(chosen choice, shown []Change) error {
 		list = append(list, reviewed{shown[i].Path, shown[i].fingerprint()})
 	}
 	return s.storeReview(list)
+}
+
+// narrowReview forgets all but the changes that stay staged.
+func (s *Stage) narrowReview(paths []Path) error {
+	if len(paths) == 0 {
+		return s.remove(reviewName)
+	}
+	var list []reviewed
+	if load(s, reviewName, &list) != nil {
+		return nil
+	}
+	kept := choice{}
+	for _, p := range paths {
+		kept[p] = true
+	}
+	if list = slices.DeleteFunc(list, func(r reviewed) bool { return !kept[r.Path] }); len(list) == 0 {
+		list = []reviewed{} // what is left has still not been reviewed
+	}
+	return store(s, reviewName, list, false)
 }
 
 func (s *Stage) storeReview(list []reviewed) error {

@@ -16,34 +16,34 @@ import (
 // have the stage mounted.
 func (s *Stage) Discard(ctx context.Context, options Options, announce Announce) (Outcome, error) {
 	outcome := Outcome{ID: s.ID(), State: "discarded", Paths: []Path{}}
-	var found *scanner
-	t, err := s.open()
+	var found []Change
+	all, err := s.openParts()
 	if err == nil {
-		defer t.close()
-		found, err = s.scan(ctx, t)
+		defer all.close()
+		found, _, err = all.scan(ctx)
 	}
 	if len(options.Paths) == 0 { // this must work even where nothing else does
 		if err == nil {
-			outcome.Summary, outcome.Paths = summarize(found.changes), pathsOf(found.changes)
+			outcome.Summary, outcome.Paths = summarize(found), pathsOf(found)
 		}
 		if err := errors.Join(ctx.Err(), announce(outcome)); err != nil {
 			return Outcome{}, err
 		}
-		return outcome, s.clear()
+		return outcome, s.clearAll()
 	}
 	if err != nil {
 		return Outcome{}, err
 	}
-	chosen, err := s.choose(found.changes, options.Paths)
+	chosen, err := s.choose(found, options.Paths)
 	if err != nil {
 		return Outcome{}, err
 	}
-	dropped, left := split(found.changes, func(c *Change) bool { return chosen.has(c.Path) })
+	dropped, left := split(found, func(c *Change) bool { return chosen.has(c.Path) })
 	for _, c := range dropped {
 		if c.Action != Deleted || !chosen[c.Path] {
 			continue
 		}
-		if above, err := t.upper.find(c.Path.parent()); err != nil || above.Type != Folder && !chosen.has(c.Path.parent()) {
+		if side(all.staged).find(c.Path.parent()).Type != Folder && !chosen.has(c.Path.parent()) {
 			return Outcome{}, RefusedError(fmt.Sprintf("%v was deleted with its folder\nhint: discard the deletion of the whole folder", c.Path))
 		}
 	}
@@ -51,7 +51,18 @@ func (s *Stage) Discard(ctx context.Context, options Options, announce Announce)
 	if err := announce(outcome); err != nil {
 		return Outcome{}, err
 	}
-	return outcome, s.keepOnly(t, pathsOf(left))
+	return outcome, all.keepOnly(pathsOf(left))
+}
+
+// clearAll empties the repository's stage first, so that no crash leaves commits
+// staged without the files that went with them.
+func (s *Stage) clearAll() error {
+	for _, stage := range slices.Backward(s.stages()) {
+		if err := stage.clear(); err != nil {
+			return err
+		}
+	}
+	return s.remove(reviewName)
 }
 
 // clear empties the stage in one step, and then frees the space.
@@ -63,7 +74,7 @@ func (s *Stage) clear() error {
 		}
 		s.stepped()
 	}
-	return errors.Join(s.remove(baseName), s.remove(reviewName), s.sweep(trashPrefix, ""))
+	return errors.Join(s.remove(baseName), s.sweep(trashPrefix, ""))
 }
 
 // sweep removes the stage's folders that have a prefix, but for one.
@@ -106,21 +117,7 @@ func (s *Stage) keepOnly(t trees, paths []Path) error {
 	if err := s.prune(t.upper, top, needed); err != nil {
 		return err
 	}
-	if err := s.rebase(t.host, paths, needed); err != nil {
-		return err
-	}
-	var list []reviewed
-	if load(s, reviewName, &list) != nil {
-		return nil
-	}
-	kept := choice{}
-	for _, p := range paths {
-		kept[p] = true
-	}
-	if list = slices.DeleteFunc(list, func(r reviewed) bool { return !kept[r.Path] }); len(list) == 0 {
-		list = []reviewed{} // what is left has still not been reviewed
-	}
-	return store(s, reviewName, list, false)
+	return s.rebase(t.host, paths, needed)
 }
 
 func (s *Stage) prune(dir *folder, at Path, needed map[Path]bool) error {

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
-	"strings"
 )
 
 const maxIndex = 64 << 20
@@ -14,11 +13,19 @@ const maxIndex = 64 << 20
 // index that it understands. `git status`, which editors run all the time,
 // rewrites the index to cache file times. That is not a change worth refusing
 // for, and it leaves this digest as it was.
-func indexDigest(dir *folder, p Path) string { return indexDigestOf(dir, p.name(), p) }
+func indexDigest(dir *folder, p Path) string {
+	if p.name() != "index" {
+		return ""
+	}
+	if head, _ := dir.stat("HEAD"); head.Type != File {
+		return ""
+	}
+	return indexDigestOf(dir, p.name(), p)
+}
 
 // indexDigestOf is indexDigest for a file that is on its way to p.
 func indexDigestOf(dir *folder, name string, p Path) string {
-	if !strings.HasSuffix("/"+string(p), "/.git/index") {
+	if p.name() != "index" {
 		return ""
 	}
 	data, err := dir.read(name, maxIndex)

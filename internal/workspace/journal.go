@@ -24,6 +24,9 @@ import (
 //   - committed: the old versions are saved in the stage. What is left is to
 //     tidy up, which is repeated after a crash.
 //
+// A linked repository has a journal of its own, with the same ID. It has no phase
+// committed: that of the workspace's journal counts for both.
+//
 // The journal of the last apply is kept, as the record for undo.
 type journal struct {
 	ID     string `json:"id"`
@@ -33,7 +36,7 @@ type journal struct {
 	Steps []step `json:"steps"`
 	// Modes is in the same order.
 	Modes []folderMode `json:"modes,omitempty"`
-	// Keep lists the changes that stay staged.
+	// Keep lists the changes that stay staged. The workspace's has the repository's too.
 	Keep []Path `json:"keep,omitempty"`
 }
 
@@ -79,28 +82,50 @@ func (s *Stage) enter(j *journal, phase string) error {
 // A maker makes a step's new version under a name in the scratch folder.
 type maker func(scratch *folder, name string, st *step) error
 
-// transact carries out all of a journal's steps, or none.
-func (s *Stage) transact(ctx context.Context, t trees, j *journal, makeNew maker) error {
-	j.ID = newID()
-	err := s.enter(j, preparing)
+// A job is what an apply or undo does to one part.
+type job struct {
+	*part
+	*journal
+	makeNew maker
+}
+
+// transact carries out all of the jobs' steps, or none. The workspace's is first.
+func transact(ctx context.Context, jobs []job) error {
+	err := carryOut(ctx, jobs)
 	if err == nil {
-		err = s.carryOut(ctx, t, j, makeNew)
+		return finish(jobs)
 	}
-	if err == nil {
-		err = s.enter(j, committed)
-	}
-	if err == nil {
-		return s.finish(t, j)
-	}
-	// The journal on disk, not this one, says how far it came.
-	note, recoverErr := s.Recover()
+	// The journals on disk, not these, say how far it came.
+	note, recoverErr := jobs[0].Recover()
 	if recoverErr != nil {
 		return fmt.Errorf("%w, and then %w", err, recoverErr)
 	}
 	return RefusedError(fmt.Sprintf("%v\n%s\nhint: put that right and try again", err, cmp.Or(note, "nothing was changed")))
 }
 
-func (s *Stage) carryOut(ctx context.Context, t trees, j *journal, makeNew maker) error {
+func carryOut(ctx context.Context, jobs []job) error {
+	id := newID()
+	for _, j := range jobs {
+		j.journal.ID = id
+		if err := j.enter(j.journal, preparing); err != nil {
+			return err
+		}
+	}
+	busy := slices.DeleteFunc(slices.Clone(jobs), func(j job) bool { return len(j.Steps) == 0 })
+	for _, j := range busy {
+		if err := j.prepare(ctx, j.trees, j.journal, j.makeNew); err != nil {
+			return err
+		}
+	}
+	for _, j := range busy {
+		if err := j.replace(j.trees, j.journal); err != nil {
+			return err
+		}
+	}
+	return jobs[0].enter(jobs[0].journal, committed)
+}
+
+func (s *Stage) prepare(ctx context.Context, t trees, j *journal, makeNew maker) error {
 	if err := unix.Mkdirat(t.host.fd, j.scratch(), ownerAll); err != nil {
 		return fmt.Errorf("cannot write in %v: %w", s.Workspace, err)
 	}
@@ -116,9 +141,15 @@ func (s *Stage) carryOut(ctx context.Context, t trees, j *journal, makeNew maker
 		s.stepped()
 	}
 	j.Modes = planModes(t.host, j.Steps)
-	if err := unix.Syncfs(t.host.fd); err != nil {
-		return err
+	return unix.Syncfs(t.host.fd)
+}
+
+func (s *Stage) replace(t trees, j *journal) error {
+	scratch, err := openScratch(t.host, j)
+	if err != nil || scratch == nil {
+		return cmp.Or(err, errMoving)
 	}
+	defer scratch.close()
 	if err := s.enter(j, moving); err != nil {
 		return err
 	}
@@ -282,12 +313,22 @@ func (s *Stage) save(stage, scratch *folder, j *journal) error {
 	return nil
 }
 
-// finish tidies up after a commit.
-func (s *Stage) finish(t trees, j *journal) error {
+// finish tidies up after a commit, and removes the workspace's journal last.
+func finish(jobs []job) error {
+	for _, j := range slices.Backward(jobs) {
+		if err := j.tidy(j.trees, j.journal); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Stage) tidy(t trees, j *journal) error {
 	err := t.host.removeAll(j.scratch())
 	s.stepped()
 	if err == nil && j.Action == applying {
-		if err = cmp.Or(s.keepOnly(t, j.Keep), s.sweep(savedPrefix, j.ID)); err == nil {
+		own := slices.DeleteFunc(slices.Clone(j.Keep), Path.outside)
+		if err = cmp.Or(s.keepOnly(t, own), s.narrowReview(j.Keep), s.sweep(savedPrefix, j.ID)); err == nil {
 			s.stepped()
 			// The stage must not come back once the journal is gone.
 			err = cmp.Or(unix.Syncfs(t.stage.fd), os.Rename(s.path(journalName), s.path(lastName)))

@@ -37,7 +37,10 @@ func (p *Path) UnmarshalText(data []byte) (err error) {
 // String returns the path as one would type it in a shell.
 func (p Path) String() string { return escape.Shell([]string{string(p)}) }
 
-const top Path = "."
+const (
+	top     Path = "."
+	maxPath      = 4096
+)
 
 func (p Path) join(name string) Path {
 	if p == top {
@@ -53,6 +56,18 @@ func (p Path) parent() Path {
 		return p[:i]
 	}
 	return top
+}
+
+// beneath returns p's name within dir, if it is dir or lies there.
+func (p Path) beneath(dir Path) (Path, bool) {
+	switch {
+	case dir == top:
+		return p, true
+	case p == dir:
+		return top, true
+	}
+	rest, ok := strings.CutPrefix(string(p), string(dir)+"/")
+	return Path(rest), ok
 }
 
 // parents yields the folders above p, nearest first, without the top.

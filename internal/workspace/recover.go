@@ -17,36 +17,55 @@ func (s *Stage) Recover() (string, error) {
 	if err := load(s, journalName, &j); err != nil {
 		return "", ignore(err, fs.ErrNotExist)
 	}
-	t, err := s.open()
+	all, err := s.openParts()
 	if err != nil {
 		return "", err
 	}
-	defer t.close()
+	defer all.close()
+	jobs := []job{{part: all[0], journal: &j}}
+	for _, p := range all[1:] {
+		var own journal
+		if err := load(p.Stage, journalName, &own); err == nil {
+			jobs = append(jobs, job{part: p, journal: &own})
+		} else if ignore(err, fs.ErrNotExist) != nil {
+			return "", err
+		}
+	}
 	if j.Phase == committed {
-		return "the unfinished " + j.Action + " was completed", s.finish(t, &j)
+		return "the unfinished " + j.Action + " was completed", finish(jobs)
 	}
 	note := "the unfinished " + j.Action + " was rolled back"
-	if j.Phase == moving {
-		if err = s.rollBack(t.host, &j); err == nil {
-			// The saved versions are hard links, whose removal changes the ctime too.
-			err = cmp.Or(t.stage.removeAll(savedPrefix+j.ID), s.restamp(t.host, &j), unix.Syncfs(t.host.fd))
+	for _, one := range slices.Backward(jobs) {
+		if err := one.abandon(one.trees, one.journal); err != nil {
+			return "", err
 		}
-		if err == nil {
-			err = s.enter(&j, preparing)
+		if rescued, _ := one.host.stat(j.rescue()); rescued.Type != absent {
+			note += "; files whose place the host has taken since are in " + one.root.join(j.rescue()).String()
 		}
 	}
-	if rescued, _ := t.host.stat(j.rescue()); rescued.Type != absent {
-		note += "; files whose place the host has taken since are in " + j.rescue()
+	return note, nil
+}
+
+// abandon takes back all that a journal's steps have done, and removes it.
+func (s *Stage) abandon(t trees, j *journal) (err error) {
+	if j.Phase == moving {
+		if err = s.rollBack(t.host, j); err == nil {
+			// The saved versions are hard links, whose removal changes the ctime too.
+			err = cmp.Or(t.stage.removeAll(savedPrefix+j.ID), s.restamp(t.host, j), unix.Syncfs(t.host.fd))
+		}
+		if err == nil {
+			err = s.enter(j, preparing)
+		}
 	}
 	if err == nil {
 		err = t.host.removeAll(j.scratch())
 	}
 	if err != nil {
-		return "", fmt.Errorf("cannot roll back an unfinished %s: %w\nhint: put that right and try again; leave %s in %v, which holds the files",
+		return fmt.Errorf("cannot roll back an unfinished %s: %w\nhint: put that right and try again; leave %s in %v, which holds the files",
 			j.Action, err, j.scratch(), s.Workspace)
 	}
 	s.stepped()
-	return note, s.remove(journalName)
+	return s.remove(journalName)
 }
 
 func (j *journal) rescue() string { return "supervisor-rescued-" + j.ID }

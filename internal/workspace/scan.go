@@ -32,16 +32,27 @@ type place struct {
 	secret    bool
 }
 
-func (s *Stage) scan(ctx context.Context, t trees) (*scanner, error) {
-	if err := s.track(t); err != nil {
-		return nil, err
+// scan lists the workspace's changes, and then the repository's.
+func (all parts) scan(ctx context.Context) (changes []Change, skipped []Skipped, err error) {
+	changes = []Change{}
+	for _, p := range all {
+		if err := p.track(p.trees); err != nil {
+			return nil, nil, err
+		}
+		w := &scanner{Stage: p.Stage, ctx: ctx, changes: changes, skipped: skipped}
+		if err := w.walk(place{upper: p.upper, host: p.host, path: top}); err != nil {
+			return nil, nil, err
+		}
+		for i := len(changes); i < len(w.changes); i++ {
+			w.changes[i].Path = p.root.join(string(w.changes[i].Path))
+		}
+		for i := len(skipped); i < len(w.skipped); i++ {
+			w.skipped[i].Path = p.root.join(string(w.skipped[i].Path))
+		}
+		changes, skipped = w.changes, w.skipped
 	}
-	w := &scanner{Stage: s, ctx: ctx, changes: []Change{}}
-	if err := w.walk(place{upper: t.upper, host: t.host, path: top}); err != nil {
-		return nil, err
-	}
-	markRisks(w.changes, t, s.Workspace)
-	return w, nil
+	all.markRisks(changes)
+	return changes, skipped, nil
 }
 
 var errTooMany = RefusedError(fmt.Sprintf("more than %d paths, or %d MiB of them, are changed\n"+

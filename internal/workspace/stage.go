@@ -13,6 +13,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -32,6 +33,8 @@ const (
 	lastName    = "last.json"
 	savedPrefix = "saved-"
 	trashPrefix = "trash-"
+
+	repositoryName = "repository"
 )
 
 // Limits on what is compared.
@@ -57,10 +60,15 @@ type Owner struct {
 type Stage struct {
 	Dir string
 	Owner
+	// Repository is the real common git folder of a linked worktree or of a
+	// submodule's checkout, which lies outside the workspace, or "". Its changes
+	// are staged too, and are named by their path from the workspace.
+	Repository Path
 	// Hidden holds the patterns of the names that the sandbox does not show.
 	Hidden []string
 
-	base bases // nil until it is loaded
+	base   bases  // nil until it is loaded
+	linked *Stage // see stages
 	// step is called between the steps that write, where tests crash.
 	step func()
 }
@@ -73,14 +81,36 @@ func (r RefusedError) Error() string { return string(r) }
 // ErrBusy means that another process holds the stage.
 const ErrBusy = RefusedError("the staged workspace is in use\nhint: wait for the other process to finish, or use another session")
 
+// claim is what a stage keeps in its file ownerName.
+type claim struct {
+	Owner
+	Repository Path `json:"repository,omitempty"`
+}
+
 // Find returns the stage in a folder, or an error that is fs.ErrNotExist.
 func Find(dir string) (*Stage, error) {
+	var c claim
 	s := &Stage{Dir: dir}
-	return s, load(s, ownerName, &s.Owner)
+	err := load(s, ownerName, &c)
+	s.Owner, s.Repository = c.Owner, c.Repository
+	return s, err
 }
 
 // Lock takes the stage, which is made if need be, until release is called.
 func (s *Stage) Lock() (release func(), err error) {
+	first, err := s.lock()
+	if err != nil || s.Repository == "" {
+		return first, err
+	}
+	second, err := s.stages()[1].lock()
+	if err != nil {
+		first()
+		return nil, err
+	}
+	return func() { second(); first() }, nil
+}
+
+func (s *Stage) lock() (release func(), err error) {
 	if err := os.MkdirAll(s.Dir, 0o700); err != nil {
 		return nil, err
 	}
@@ -110,24 +140,38 @@ func (s *Stage) Claim() error {
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
 		return err
-	case was.Owner == s.Owner:
+	case was.Owner == s.Owner && was.Repository == s.Repository:
 		return nil
-	case s.Pending():
+	case was.Owner != s.Owner && was.Pending():
 		return RefusedError(fmt.Sprintf("this session has changes staged for %v, which is no longer the agent's workspace\n"+
 			"hint: set workspace back and apply them, or drop them with: supervisor workspace discard --session %s", was.Workspace, s.ID()))
-	default:
-		if err := errors.Join(s.remove(lastName), s.clear()); err != nil {
+	case was.Repository != "" && was.stages()[1].Pending():
+		return RefusedError(fmt.Sprintf("this session has changes staged for %v, which is no longer the workspace's repository\n"+
+			"hint: apply them, or drop them with: supervisor workspace discard --session %s", was.Repository, s.ID()))
+	case was.Owner != s.Owner:
+		if err := errors.Join(s.remove(lastName), was.clearAll()); err != nil {
+			return err
+		}
+	case was.Repository != "": // half of the last apply cannot be undone
+		if err := errors.Join(s.remove(lastName), was.stages()[1].clear()); err != nil {
 			return err
 		}
 	}
-	return store(s, ownerName, s.Owner, true)
+	if s.Repository != "" {
+		if err := os.MkdirAll(s.RepositoryDir(), 0o700); err != nil {
+			return err
+		}
+	}
+	return store(s, ownerName, claim{s.Owner, s.Repository}, true)
 }
 
 // ID names the stage among those of all agents and channels.
 func (s *Stage) ID() string { return filepath.Base(s.Dir) }
 
 // Pending reports whether the session has written anything. It needs no lock.
-func (s *Stage) Pending() bool {
+func (s *Stage) Pending() bool { return slices.ContainsFunc(s.stages(), (*Stage).written) }
+
+func (s *Stage) written() bool {
 	upper, err := os.Open(s.path(upperName))
 	if err != nil {
 		return !errors.Is(err, fs.ErrNotExist)
@@ -139,6 +183,7 @@ func (s *Stage) Pending() bool {
 
 // Interrupted reports whether an apply or undo of this user's is unfinished. It
 // needs no lock, and without one cannot tell a crash from work in progress.
+// The workspace's journal is the first to come and the last to go.
 func (s *Stage) Interrupted() bool {
 	info, err := os.Lstat(s.path(journalName))
 	return err == nil && int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid()

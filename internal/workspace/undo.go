@@ -18,43 +18,59 @@ func (s *Stage) Undo(ctx context.Context, options Options, announce Announce) (O
 	} else if err != nil {
 		return Outcome{}, err
 	}
-	t, err := s.open()
+	all, err := s.openParts()
 	if err != nil {
 		return Outcome{}, err
 	}
-	defer t.close()
-	saved, err := t.stage.sub(savedPrefix + last.ID)
-	if err != nil {
-		return Outcome{}, err
-	}
-	defer saved.close()
-
-	u := undoer{overwrite: options.Overwrite, going: map[Path]bool{}, sources: map[Path]string{}}
-	for i, st := range slices.Backward(last.Steps) {
-		u.sources[st.Path] = strconv.Itoa(i)
-		if err := u.reverse(t.host, st); err != nil {
-			return Outcome{}, fmt.Errorf("cannot check %v: %w\nhint: put that right and try again", st.Path, err)
+	defer all.close()
+	var jobs []job
+	var changes []Change
+	var conflicts []string
+	var skipped []Skipped
+	for _, p := range all {
+		var applied journal
+		if err := load(p.Stage, lastName, &applied); ignore(err, fs.ErrNotExist) != nil {
+			return Outcome{}, err
+		} else if applied.ID != last.ID { // the repository had no stage at the time
+			applied.Steps = nil
 		}
+		saved, err := p.stage.sub(savedPrefix + last.ID)
+		if err != nil {
+			return Outcome{}, err
+		}
+		defer saved.close()
+		u := undoer{root: p.root, overwrite: options.Overwrite, going: map[Path]bool{}, sources: map[Path]string{}}
+		for i, st := range slices.Backward(applied.Steps) {
+			u.sources[st.Path] = strconv.Itoa(i)
+			if err := u.reverse(p.host, st); err != nil {
+				return Outcome{}, fmt.Errorf("cannot check %v: %w\nhint: put that right and try again", p.root.join(string(st.Path)), err)
+			}
+		}
+		slices.Reverse(u.steps)
+		for _, st := range u.steps {
+			changes = append(changes, Change{
+				Path: p.root.join(string(st.Path)), Action: actionOf(st.Old.Type, st.New.Type, st.Old.Type == Folder), from: st.Old, to: st.New,
+			})
+		}
+		conflicts, skipped = append(conflicts, u.conflicts...), append(skipped, u.skipped...)
+		jobs = append(jobs, job{p, &journal{Action: undoing, Steps: u.steps}, func(scratch *folder, name string, st *step) error {
+			return duplicate(saved, u.sources[st.Path], scratch, name)
+		}})
 	}
-	if slices.Reverse(u.steps); len(u.conflicts) > 0 {
-		return Outcome{}, RefusedError("the real folder has changed since the apply, so nothing was undone:" + listed(u.conflicts) +
+	if len(conflicts) > 0 {
+		return Outcome{}, RefusedError("the real folder has changed since the apply, so nothing was undone:" + listed(conflicts) +
 			"\nhint: move those out of the folder, or lose the later changes to files with: supervisor workspace undo --overwrite")
 	}
-	changes := make([]Change, len(u.steps))
-	for i, st := range u.steps {
-		changes[i] = Change{Path: st.Path, Action: actionOf(st.Old.Type, st.New.Type, st.Old.Type == Folder), from: st.Old, to: st.New}
-	}
-	outcome := Outcome{ID: s.ID(), State: "undone", Summary: summarize(changes), Paths: pathsOf(changes), Skipped: u.skipped}
+	outcome := Outcome{ID: s.ID(), State: "undone", Summary: summarize(changes), Paths: pathsOf(changes), Skipped: skipped}
 	if err := announce(outcome); err != nil {
 		return Outcome{}, err
 	}
-	return outcome, s.transact(ctx, t, &journal{Action: undoing, Steps: u.steps}, func(scratch *folder, name string, st *step) error {
-		return duplicate(saved, u.sources[st.Path], scratch, name)
-	})
+	return outcome, transact(ctx, jobs)
 }
 
 // An undoer turns the steps of an apply around, deepest first.
 type undoer struct {
+	root      Path
 	overwrite bool
 	steps     []step
 	going     map[Path]bool   // the paths that the steps remove
@@ -64,7 +80,7 @@ type undoer struct {
 }
 
 func (u *undoer) reverse(host *folder, applied step) error {
-	p := applied.Path
+	p, shown := applied.Path, u.root.join(string(applied.Path))
 	back := step{Path: p, Old: applied.New, New: applied.Old}
 	intact, strangers := true, false
 	err := host.at(p, func(dir *folder, name string) error {
@@ -85,13 +101,13 @@ func (u *undoer) reverse(host *folder, applied step) error {
 	case ignore(err, fs.ErrPermission) != nil:
 		return err
 	case strangers && back.New.Type == absent:
-		u.skipped = append(u.skipped, Skipped{p, "it holds newer files, so it stays"})
+		u.skipped = append(u.skipped, Skipped{shown, "it holds newer files, so it stays"})
 	case strangers:
-		u.conflicts = append(u.conflicts, fmt.Sprintf("%v: holds newer files", p))
+		u.conflicts = append(u.conflicts, fmt.Sprintf("%v: holds newer files", shown))
 	case back.Old.Type == absent && back.New.Type == absent:
 	case back.Old.Type == absent && applied.modeOnly():
 	case !intact && back.Old.Type != absent && (!u.overwrite || applied.modeOnly()):
-		u.conflicts = append(u.conflicts, fmt.Sprintf("%v: changed since the apply", p))
+		u.conflicts = append(u.conflicts, fmt.Sprintf("%v: changed since the apply", shown))
 	default:
 		u.steps, u.going[p] = append(u.steps, back), back.New.Type == absent
 	}
