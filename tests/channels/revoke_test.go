@@ -56,18 +56,20 @@ func TestChatsWithAStagedAgentShareNoAttachments(t *testing.T) {
 func TestANewSecretEndsTheDeliveriesOfTheOld(t *testing.T) {
 	const config = hooks + "[[routes]]\nwhen = { channel = \"webhook\" }\ntools = [\"shell\"]\napprovals = \"owner\"\n"
 	for file, want := range map[string]string{"other.secret": "answered", "scan.secret": "secret was changed"} {
-		s := newSite(t).serve(config)
-		s.model.Script(fake.Tool("shell", `{"command":"echo hi"}`), fake.Say("done"))
-		scan, answer := s.client("webhook", "scan.secret"), make(chan string, 1)
-		go func() {
-			defer close(answer)
-			answer <- scan.post("/hooks/scan", "page").body
-		}()
-		waiting := s.awaitOne("approvals", "list")
-		s.Write(file, "another-secret-of-enough-length")
-		s.reload(config)
-		s.Run("approvals", "approve", waiting.ID)
-		wantAll(t, <-answer, want)
-		wantEqual(t, "it ran", len(s.records("webhook", "started")) > 0, file == "other.secret")
+		t.Run(file, func(t *testing.T) {
+			s := newSite(t).serve(config)
+			s.model.Script(fake.Tool("shell", `{"command":"echo hi"}`), fake.Say("done"))
+			scan, answer := s.client("webhook", "scan.secret"), make(chan string, 1)
+			go func() {
+				defer close(answer)
+				answer <- scan.post("/hooks/scan", "page").body
+			}()
+			waiting := s.awaitOne("approvals", "list")
+			s.Write(file, "another-secret-of-enough-length")
+			s.reload(config)
+			s.Run("approvals", "approve", waiting.ID)
+			wantAll(t, <-answer, want)
+			wantEqual(t, "it ran", len(s.records("webhook", "started")) > 0, file == "other.secret")
+		})
 	}
 }
