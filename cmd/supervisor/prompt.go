@@ -1,12 +1,16 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"strings"
+	"sync"
 
+	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
 	"agent-supervisor/internal/approval"
@@ -16,6 +20,8 @@ import (
 type person struct {
 	in  io.Reader
 	out io.Writer
+	// turn is held from a question until its reply.
+	turn sync.Mutex
 }
 
 func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
@@ -25,56 +31,128 @@ func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 func findPerson(stdinIsData bool) *person {
 	switch {
 	case isTerminal(os.Stdin) && isTerminal(os.Stderr):
-		return &person{os.Stdin, os.Stderr}
+		return &person{in: os.Stdin, out: os.Stderr}
 	case isTerminal(os.Stdin):
-		return &person{os.Stdin, os.Stdin}
+		return &person{in: os.Stdin, out: os.Stdin}
 	case stdinIsData:
 		if tty, err := os.OpenFile("/dev/tty", os.O_RDWR, 0); err == nil {
-			return &person{tty, tty}
+			return &person{in: tty, out: tty}
 		}
 	}
 	return nil
 }
 
-// ask shows a question and returns the line typed in reply. It reads a byte at
-// a time, so that what is typed next is left for whoever reads next.
+// ask shows a question and returns the next line, even one that was typed
+// ahead. It is not for anything that approves or confirms.
 func (p *person) ask(ctx context.Context, question string) (string, error) {
+	p.turn.Lock()
+	defer p.turn.Unlock()
+	return p.reply(ctx, question)
+}
+
+// decide shows a matter and returns a line that was typed after that, or "".
+// Whatever was typed earlier, an unfinished line included, was no answer to it.
+func (p *person) decide(ctx context.Context, matter, choices string) string {
+	p.turn.Lock()
+	defer p.turn.Unlock()
+	tty, ok := p.in.(*os.File)
+	if !ok || ctx.Err() != nil {
+		return ""
+	}
+	// Showing can take long, so the input is dropped once that is done. TCSBRK
+	// with 1 is tcdrain.
+	_, err := fmt.Fprint(p.out, matter)
+	for _, step := range [][2]int{{unix.TCSBRK, 1}, {unix.TCFLSH, unix.TCIFLUSH}} {
+		for again := err == nil; again; again = errors.Is(err, unix.EINTR) && ctx.Err() == nil {
+			err = unix.IoctlSetInt(int(tty.Fd()), uint(step[0]), step[1])
+		}
+	}
+	if err != nil {
+		warn("cannot ask at this terminal, so the answer is no: " + err.Error())
+		return ""
+	}
+	reply, _ := p.reply(ctx, " "+choices+" ")
+	return strings.ToLower(reply)
+}
+
+func (p *person) reply(ctx context.Context, question string) (string, error) {
 	if _, err := fmt.Fprint(p.out, question); err != nil {
 		return "", err
 	}
-	var line strings.Builder
-	done := make(chan error, 1)
-	go func() {
-		for b := make([]byte, 1); ; line.Write(b) {
-			if _, err := io.ReadFull(p.in, b); err != nil || b[0] == '\n' || b[0] == '\r' {
-				done <- err
-				return
-			}
-		}
-	}()
+	var line string
 	var err error
-	select {
-	case err = <-done:
-	case <-ctx.Done():
-		err = ctx.Err()
+	if tty, ok := p.in.(*os.File); ok {
+		line, err = readTerminal(ctx, tty)
+	} else {
+		line, err = readPipe(ctx, p.in)
 	}
 	if err != nil {
 		fmt.Fprintln(p.out)
 		return "", err
 	}
-	return strings.TrimSpace(line.String()), nil
+	return strings.TrimSpace(line), nil
+}
+
+// readLine reads a byte at a time, each after ready, so that what is typed next
+// is left for whoever reads next.
+func readLine(in io.Reader, ready func() error) (string, error) {
+	var line strings.Builder
+	for b := make([]byte, 1); ; line.Write(b) {
+		if err := ready(); err != nil {
+			return "", err
+		}
+		if _, err := io.ReadFull(in, b); err != nil || b[0] == '\n' || b[0] == '\r' {
+			return line.String(), err
+		}
+	}
+}
+
+// readTerminal leaves no read behind when ctx ends. One would take the keys that
+// are meant for the next question.
+func readTerminal(ctx context.Context, tty *os.File) (string, error) {
+	ended, end, err := os.Pipe()
+	if err != nil {
+		return "", err
+	}
+	defer ended.Close()
+	defer end.Close()
+	defer context.AfterFunc(ctx, func() { _ = end.Close() })()
+	watched := []unix.PollFd{{Fd: int32(tty.Fd()), Events: unix.POLLIN}, {Fd: int32(ended.Fd()), Events: unix.POLLIN}}
+	return readLine(tty, func() error {
+		for {
+			if _, err := unix.Poll(watched, -1); !errors.Is(err, unix.EINTR) {
+				return cmp.Or(ctx.Err(), err)
+			}
+		}
+	})
+}
+
+// readPipe may leave a read behind, since nothing is asked after ctx has ended.
+func readPipe(ctx context.Context, in io.Reader) (string, error) {
+	var line string
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		line, err = readLine(in, ctx.Err)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return line, err
+	case <-ctx.Done():
+		return "", ctx.Err()
+	}
 }
 
 // confirm asks a question to which anything but yes is no.
 func (p *person) confirm(ctx context.Context, question string) bool {
-	reply, _ := p.ask(ctx, question+" [y/N] ")
-	return strings.EqualFold(reply, "y") || strings.EqualFold(reply, "yes")
+	reply := p.decide(ctx, question, "[y/N]")
+	return reply == "y" || reply == "yes"
 }
 
 // approve is the approval prompt.
 func (p *person) approve(ctx context.Context, request approval.Request) approval.Choice {
-	reply, _ := p.ask(ctx, "Approval needed\n"+request.Describe()+"Run it? y = once, a = always this exact command in this session [y/a/N] ")
-	switch strings.ToLower(reply) {
+	switch p.decide(ctx, "Approval needed\n"+request.Describe()+"Run it? y = once, a = always this exact command in this session", "[y/a/N]") {
 	case "y", "yes":
 		return approval.Once
 	case "a":
