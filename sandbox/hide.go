@@ -1,219 +1,248 @@
 package sandbox
 
 import (
+	"cmp"
 	"errors"
-	"io/fs"
+	"fmt"
+	"log/slog"
 	"maps"
 	"os"
-	"path/filepath"
-	"runtime"
+	"path"
 	"slices"
 	"strings"
-	"syscall"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"agent-supervisor/internal/gitdata"
+	"agent-supervisor/internal/secrets"
+	"agent-supervisor/sandbox/internal/rootfs"
+	"agent-supervisor/sandbox/internal/wire"
 )
 
-// The search for names to hide goes breadth first and stops at these bounds.
 const (
-	scanFolders = 2000
-	scanNames   = 50_000
-	maxHidden   = 2000
-	// Before each command, this many of the topmost folders are checked for
-	// change, along with those that lead to something hidden.
-	checkedFolders = 32
-	// A scan this old is repeated, for changes deeper down.
-	scanLife = 30 * time.Second
-	// File times move in ticks, so one this fresh may not show the next change.
-	clockTick = 20 * time.Millisecond
+	// Before each command, so many of the topmost folders are checked for change,
+	// and so many of those that lead to something hidden.
+	watchedTop, watchedLeading = 32, 1000
+	// In a source of no more folders than this, any change has all of them checked.
+	smallSource = 10_000
+	// This long after all were checked, they are again.
+	searchLife = 30 * time.Second
+	// copyRoom bounds the memory of a layer's copies of tracked files.
+	copyRoom = 8 << 20
+	pageSize = 4096
 )
 
-// mask is the top layer of a view. It hides names with whiteouts, which unlike
-// mounts hold when the host replaces the file.
+// A mask keeps a view's top layer covering what is secret in its source.
 type mask struct {
-	source   string     // the host folder
-	patterns [][]string // each split at its slashes
-	scratch  int
-	layer    string // the mask's folder within scratch
+	source secrets.Source // with no patterns if nothing is hidden
+	layer  layer
 
-	made    []string             // what is in the layer, parents first
-	seen    map[string]time.Time // host folders to check, and their change times
-	scanned time.Time
+	top      hostFolder
+	folders  int
+	searched time.Time
+	watched  watchList
+
+	finds     []string
+	covers    map[string]cover // for the finds
+	doubts    []string
+	consulted watchList // what the covers rest on
+
+	warning atomic.Pointer[string]
 }
 
-func splitPatterns(patterns []string) (split [][]string) {
-	for _, pattern := range patterns {
-		split = append(split, strings.Split(strings.Trim(filepath.Clean(pattern), "/"), "/"))
+// newMask returns the mask of the layout's source i.
+func newMask(spec *Spec, layout *wire.Layout, i, scratch int) *mask {
+	source := layout.Sources[i]
+	m := &mask{source: secrets.Source{Path: source.Path}, layer: layer{scratch: scratch, dir: rootfs.Mask(i)}}
+	for _, other := range layout.Sources {
+		m.source.Beside = append(m.source.Beside, other.Path)
 	}
-	return split
+	unsearched := slices.ContainsFunc(spec.Unsearched, func(target string) bool { return path.Clean(target) == source.Target })
+	// What a person sends is meant to be read.
+	if len(spec.Hide) > 0 && source.Target != inbox && !unsearched {
+		m.source.Patterns = secrets.Compile(spec.Hide)
+	}
+	return m
 }
 
-// update rebuilds the layer if the host folder may have changed.
-func (m *mask) update() error {
-	if len(m.patterns) == 0 || !m.stale() {
-		return nil
-	}
-	m.scanned = time.Now()
-	hidden, folders := m.scan()
-	parents := map[string]fs.FileInfo{".": folders["."]}
-	for _, path := range hidden {
-		for dir := filepath.Dir(path); dir != "."; dir = filepath.Dir(dir) {
-			parents[dir] = folders[dir]
-			m.seen[dir] = changeTime(folders[dir])
+// HideWarning says what the latest command was kept from although git may track
+// it, so that git there takes it for deleted. It is "" if there is nothing.
+func (s *Sandbox) HideWarning() string {
+	for _, v := range s.views.list {
+		if warning := v.mask.warning.Load(); warning != nil && *warning != "" {
+			return *warning
 		}
 	}
-	return asHostOwner(func() error { return m.write(hidden, parents) })
+	return ""
 }
 
-func (m *mask) stale() bool {
-	if time.Since(m.scanned) > scanLife {
-		return true
-	}
-	for dir, then := range m.seen {
-		info, err := os.Stat(filepath.Join(m.source, dir))
-		if err != nil || !changeTime(info).Equal(then) || m.scanned.Sub(then).Abs() < clockTick {
+// A watchList holds the stamps of host paths.
+type watchList map[string]stamp
+
+func (w watchList) changed() bool {
+	for path, then := range w {
+		var stat unix.Stat_t
+		_ = unix.Lstat(path, &stat) // what is missing has the zero stamp
+		if then != (stamp{stat.Ino, stat.Ctim.Nano()}) {
 			return true
 		}
 	}
 	return false
 }
 
-// scan returns the paths to hide and the folders that it read.
-func (m *mask) scan() (hidden []string, folders map[string]fs.FileInfo) {
-	m.seen, folders = map[string]time.Time{}, map[string]fs.FileInfo{}
-	queue, bulk, names := []string{"."}, []string{}, 0
-	for i := 0; i < min(len(queue)+len(bulk), scanFolders) && names < scanNames && len(hidden) < maxHidden; i++ {
-		if i == len(queue) {
-			queue, bulk = append(queue, bulk...), nil
+// update brings the layer up to date if the host folder may have changed.
+func (m *mask) update() error {
+	if m.source.Patterns == nil {
+		return nil
+	}
+	due, outdated := time.Since(m.searched) > searchLife, m.consulted.changed()
+	if !due && !outdated && !m.watched.changed() {
+		return nil
+	}
+	whole := due || m.folders <= smallSource
+	if err := searchFolders(&m.top, m.source.Path, m.source.Patterns, whole); err != nil {
+		return err
+	}
+	found := survey{covers: map[string]cover{}}
+	if m.folders, _ = found.add(&m.top, append(make([]string, 0, 64), ".")); m.folders > maxFolders {
+		return tooManyFolders()
+	} else if len(found.finds) > maxFinds {
+		return tooManyFinds()
+	}
+	m.watch(found.covers)
+	if whole || outdated || !slices.Equal(found.finds, m.finds) {
+		if err := m.judge(found.finds); err != nil {
+			return err
 		}
-		dir := queue[i]
-		info, entries := readHostFolder(m.source + "/" + dir + "/")
-		if info == nil {
-			continue
-		}
-		if folders[dir] = info; i < checkedFolders {
-			m.seen[dir] = changeTime(info)
-		}
-		names += len(entries)
-		candidates := m.patternsIn(dir)
-		for _, entry := range entries {
-			switch {
-			case slices.ContainsFunc(candidates, func(pattern string) bool { return matches(pattern, entry.Name()) }):
-				hidden = append(hidden, filepath.Join(dir, entry.Name()))
-			case entry.IsDir() && isBulk(entry.Name()):
-				bulk = append(bulk, filepath.Join(dir, entry.Name()))
-			case entry.IsDir() && (entry.Name() != "objects" || filepath.Base(dir) != ".git"):
-				queue = append(queue, filepath.Join(dir, entry.Name()))
+	}
+	maps.Copy(found.covers, m.covers)
+	m.warn(append(found.doubts, m.doubts...))
+	if whole {
+		m.searched = time.Now()
+	}
+	return asHostOwner(func() error { return m.layer.write(found.covers) })
+}
+
+// A survey gathers what a search has found, by paths from the source.
+type survey struct {
+	finds, doubts []string
+	covers        map[string]cover // for the folders on the way, and the unlisted
+}
+
+// add takes in f, whose path is made of names, and counts the folders in it.
+func (s *survey) add(f *hostFolder, names []string) (folders int, covered bool) {
+	covered, f.watched = len(f.found) > 0 || f.unlisted || len(names) == 1, false
+	for i := range f.below {
+		n, leads := s.add(&f.below[i], append(names, f.below[i].name))
+		folders, covered = folders+1+n, covered || leads
+	}
+	if !covered {
+		return folders, false
+	}
+	dir := path.Join(names...)
+	for _, name := range f.found {
+		s.finds = append(s.finds, path.Join(dir, name))
+	}
+	if s.covers[dir] = (cover{kind: unix.S_IFDIR, mode: uint32(f.mode), modified: f.modified}); f.unlisted {
+		s.covers[dir] = cover{}
+		s.doubts = append(s.doubts, fmt.Sprintf("%q (it cannot be listed)", dir))
+	}
+	return folders, true
+}
+
+// watch chooses the folders to check before each command, breadth first.
+func (m *mask) watch(leading map[string]cover) {
+	type place struct {
+		*hostFolder
+		path string
+	}
+	queue, spare := []place{{&m.top, "."}}, watchedLeading
+	m.watched = watchList{}
+	for i := 0; i < len(queue); i++ {
+		f := queue[i]
+		f.watched, m.watched[m.source.Path+"/"+f.path] = true, f.stamp
+		for j := 0; j < len(f.below) && spare > 0; j++ {
+			next := place{&f.below[j], path.Join(f.path, f.below[j].name)}
+			if len(queue) < watchedTop {
+				queue = append(queue, next)
+			} else if _, ok := leading[next.path]; ok {
+				queue, spare = append(queue, next), spare-1
 			}
 		}
 	}
-	return hidden, folders
 }
 
-// isBulk names the folders of dependencies and build output. They are searched
-// last, or they would use up the bounds before a project's own folders are seen.
-func isBulk(name string) bool {
-	return slices.Contains([]string{"node_modules", "vendor", "target", "venv", ".venv", ".cache", "build", "dist"}, name)
-}
-
-// readHostFolder returns nil for a folder that cannot be read.
-func readHostFolder(path string) (fs.FileInfo, []fs.DirEntry) {
-	folder, err := os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY, 0)
-	if err != nil {
-		return nil, nil
-	}
-	defer func() { _ = folder.Close() }()
-	info, err := folder.Stat()
-	if err != nil {
-		return nil, nil
-	}
-	entries, _ := folder.ReadDir(0) // hide what could be read
-	return info, entries
-}
-
-// patternsIn returns the last part of each pattern whose other parts match
-// the end of dir's host path.
-func (m *mask) patternsIn(dir string) (last []string) {
-	parts := strings.Split(filepath.Join(m.source, dir), "/")
-	for _, pattern := range m.patterns {
-		n := len(pattern) - 1
-		if n <= len(parts) && slices.EqualFunc(pattern[:n], parts[len(parts)-n:], matches) {
-			last = append(last, pattern[n])
+// judge chooses a cover for each find, and for what a sifted folder holds.
+func (m *mask) judge(finds []string) error {
+	judge, began, room := m.source.Judge(), time.Now(), copyRoom
+	defer judge.Close()
+	m.finds, m.covers, m.doubts = finds, map[string]cover{}, nil
+	for queue := slices.Clone(finds); len(queue) > 0; queue = queue[1:] {
+		if len(m.covers)+len(queue) > maxFinds {
+			return tooManyFinds()
 		}
-	}
-	return last
-}
-
-func matches(pattern, name string) bool {
-	// Most patterns start with a dot and most names do not.
-	if pattern == "" || name == "" || pattern[0] == '.' && name[0] != '.' {
-		return false
-	}
-	ok, _ := filepath.Match(pattern, name) // Spec.check has seen the pattern
-	return ok
-}
-
-// write replaces the layer's content. Its folders stand in front of the
-// host's, so they copy their modes and times.
-func (m *mask) write(hidden []string, parents map[string]fs.FileInfo) error {
-	for _, path := range slices.Backward(m.made) {
-		err := unix.Unlinkat(m.scratch, path, 0)
-		if errors.Is(err, unix.EISDIR) {
-			err = unix.Unlinkat(m.scratch, path, unix.AT_REMOVEDIR)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	m.made = nil
-	dirs := slices.Sorted(maps.Keys(parents))
-	for _, path := range slices.Concat(dirs, hidden) {
-		var err error
-		inLayer := filepath.Join(m.layer, path)
-		switch _, folder := parents[path]; {
-		case path == ".":
+		name := queue[0]
+		v := judge.Decide(name)
+		var c cover
+		switch size := (len(v.Content)/pageSize + 1) * pageSize; {
+		case v.Kind == secrets.Hidden, v.Kind == secrets.Shown:
+		case v.Kind == secrets.Sifted:
+			var entries []os.DirEntry
+			if entries, v.Doubt = os.ReadDir(m.source.Path + "/" + name); v.Doubt != nil {
+				break
+			}
+			for _, entry := range entries {
+				queue = append(queue, name+"/"+entry.Name())
+			}
+			c = cover{kind: unix.S_IFDIR, mode: uint32(v.Host.Mode().Perm()), modified: v.Host.ModTime().UnixNano()}
+		case size <= room:
+			// Also where the host's is the same, as a key may be put in it while a command runs.
+			c, v.Doubt = copyOf(v)
+			room -= size
+		case v.Kind == secrets.Tracked:
 			continue
-		case folder:
-			err = unix.Mkdirat(m.scratch, inLayer, 0o700)
 		default:
-			err = unix.Mknodat(m.scratch, inLayer, unix.S_IFCHR, 0)
+			v.Doubt = fmt.Errorf("copies of tracked files would take more than %d MiB", copyRoom>>20)
 		}
-		if err != nil {
-			return err
+		if m.covers[name] = c; v.Doubt != nil {
+			m.doubts = append(m.doubts, fmt.Sprintf("%q (%v)", name, v.Doubt))
 		}
-		m.made = append(m.made, inLayer)
 	}
-	for dir, info := range parents {
-		if info == nil {
-			continue
-		}
-		inLayer, when := filepath.Join(m.layer, dir), unix.NsecToTimespec(info.ModTime().UnixNano())
-		if err := errors.Join(
-			unix.Fchmodat(m.scratch, inLayer, uint32(info.Mode().Perm()|0o700), 0),
-			unix.UtimesNanoAt(m.scratch, inLayer, []unix.Timespec{when, when}, 0),
-		); err != nil {
-			return err
-		}
+	m.consulted = watchList{}
+	for _, path := range judge.Consulted() {
+		var stat unix.Stat_t
+		_ = unix.Lstat(path, &stat) // what is missing has the zero stamp
+		m.consulted[path] = stampOf(&stat, began)
 	}
 	return nil
 }
 
-func changeTime(info fs.FileInfo) time.Time {
-	return time.Unix(info.Sys().(*syscall.Stat_t).Ctim.Unix())
+// copyOf returns a cover that holds the index's version of a file.
+func copyOf(v secrets.Verdict) (cover, error) {
+	c := cover{kind: unix.S_IFREG, mode: uint32(v.Entry.Mode) & 0o755, modified: v.Host.ModTime().UnixNano(), content: string(v.Content)}
+	switch {
+	case v.Entry.Mode == gitdata.ModeLink:
+		if c.kind = unix.S_IFLNK; c.content == "" || len(c.content) >= unix.PathMax || strings.ContainsRune(c.content, 0) {
+			return cover{}, errors.New("the index has a link that cannot be made")
+		}
+	case v.Host.Mode().IsRegular():
+		c.mode = uint32(v.Host.Mode().Perm())
+	}
+	return c, nil
 }
 
-// asHostOwner runs f with hostOwner's file ids. Root's own do not exist in the
-// sandbox's user namespace, so it can create nothing in a tmpfs of that.
-func asHostOwner(f func() error) error {
-	if !isRoot() {
-		return f()
+func (m *mask) warn(doubts []string) {
+	warning := ""
+	if len(doubts) > 0 {
+		warning = doubts[0]
+		if len(doubts) > 1 {
+			warning += fmt.Sprintf(" and %d more", len(doubts)-1)
+		}
+		warning = fmt.Sprintf("hidden in %q, so git in the sandbox takes it for deleted if it is tracked: %s", m.source.Path, warning)
 	}
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	// These calls affect one thread. If they fail, so does f.
-	gid, _ := unix.SetfsgidRetGid(hostOwner().gid)
-	uid, _ := unix.SetfsuidRetUid(hostOwner().uid)
-	err := f()
-	return errors.Join(err, unix.Setfsuid(uid), unix.Setfsgid(gid))
+	if was := cmp.Or(m.warning.Swap(&warning), new(string)); warning != "" && warning != *was {
+		slog.Warn(warning)
+	}
 }

@@ -30,6 +30,9 @@ type Spec struct {
 	// Hide lists names or relative paths (".ssh", ".env.*", ".config/gh") to
 	// cover up inside the workspace and the mounts. It is best effort.
 	Hide []string
+	// Unsearched holds the targets of mounts, such as toolchains and package
+	// caches, in which nothing is hidden or searched for.
+	Unsearched []string
 	// Inbox is a host folder shown read-only at /inbox.
 	Inbox string
 	// Env holds NAME=value pairs that add to or replace the fixed environment.

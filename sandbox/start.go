@@ -182,7 +182,7 @@ func (s *Sandbox) mount(spec *Spec, layout *wire.Layout, trees []int) error {
 	if err != nil {
 		return err
 	}
-	s.views, err = newViews(layout, spec.Hide, handles)
+	s.views, err = newViews(layout, spec, handles)
 	if err != nil {
 		return err
 	}

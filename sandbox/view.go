@@ -19,7 +19,7 @@ type view struct {
 	pin      pin
 	overlay  int // its configuration descriptor
 	writable bool
-	mask     mask
+	mask     *mask
 }
 
 // views are all of a sandbox's.
@@ -29,7 +29,7 @@ type views struct {
 }
 
 // newViews takes ownership of the descriptors that package rootfs sent.
-func newViews(layout *wire.Layout, hide []string, handles []int) (views, error) {
+func newViews(layout *wire.Layout, spec *Spec, handles []int) (views, error) {
 	vs := views{handles: handles}
 	for i, source := range layout.Sources {
 		if !source.Folder {
@@ -42,10 +42,7 @@ func newViews(layout *wire.Layout, hide []string, handles []int) (views, error) 
 			pin:      newPin(source.Path),
 			overlay:  handles[len(vs.list)+1],
 			writable: layout.Stage != "" && source.Target == wire.Workspace,
-			mask:     mask{source: source.Path, scratch: handles[0], layer: rootfs.Mask(i)},
-		}
-		if source.Target != inbox { // what a person sends is meant to be read
-			v.mask.patterns = splitPatterns(hide)
+			mask:     newMask(spec, layout, i, handles[0]),
 		}
 		vs.list = append(vs.list, v)
 	}

@@ -18,6 +18,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"agent-supervisor/internal/secrets"
 )
 
 // The names in a stage's folder. Package sandbox knows the first three too.
@@ -215,16 +217,7 @@ func (t trees) close() {
 
 // hides reports whether the sandbox is kept from seeing the host's p itself.
 func (s *Stage) hides(p Path) bool {
-	names := strings.Split(string(s.Workspace+"/"+p), "/")
-	for _, pattern := range s.Hidden {
-		if pattern[0] == '.' && !strings.Contains(pattern, "/") && names[len(names)-1][0] != '.' {
-			continue // most patterns, for most names
-		}
-		if endsIn(names, strings.Split(pattern, "/")) {
-			return true
-		}
-	}
-	return false
+	return secrets.Source{Path: string(s.Workspace), Patterns: secrets.Compile(s.Hidden), Beside: []string{string(s.Repository)}}.Hides(string(p))
 }
 
 func (s *Stage) path(name string) string { return filepath.Join(s.Dir, name) }
