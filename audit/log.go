@@ -31,6 +31,9 @@ type Options struct {
 	CheckpointInterval time.Duration
 	// Redact is applied to every text that a record holds.
 	Redact func(string) string
+	// RedactWords is then applied to each of a record's Stages, for the secrets
+	// that only the word before them gives away.
+	RedactWords func([]string) []string
 	// OnAppend sees each record as it was stored, once it is written. Calls
 	// may be concurrent.
 	OnAppend func(Record)
@@ -102,7 +105,7 @@ func (l *Log) append(r Record, durable bool) error {
 	if r.Event == "" {
 		return errors.New("an audit record needs an event")
 	}
-	r = clean(r, l.options.Redact)
+	r = clean(r, l.options.Redact, l.options.RedactWords)
 	var number uint64
 	err := l.change(func() error {
 		err := l.write(r)

@@ -129,7 +129,7 @@ func FuzzRecord(f *testing.F) {
 		r := clean(Record{
 			Time: time.Unix(1, 0).UTC(), Event: EventDenied, Agent: b, Command: a, Stages: [][]string{{a, b, key, b}},
 			Reason: key, Count: count, Detail: map[string]string{"": a, key: b, "rule": a},
-		}, nil)
+		}, nil, nil)
 		line, head, err := encode(&r, origin())
 		check(t, err)
 		line = line[:len(line)-1]
@@ -152,7 +152,7 @@ func FuzzRecord(f *testing.F) {
 // FuzzSegment checks that whatever a segment holds, reading it ends, and that
 // a record appended to a log that verifies leaves one that verifies.
 func FuzzSegment(f *testing.F) {
-	r := clean(denial("rm x"), nil)
+	r := clean(denial("rm x"), nil, nil)
 	line, _, err := encode(&r, origin())
 	check(f, err)
 	for _, seed := range [][]byte{nil, line, line[:len(line)-1], line[:50], slices.Concat(line, line), slices.Concat(line, []byte("\x00\x00\n"))} {

@@ -138,7 +138,7 @@ type cleaner struct {
 	clipped bool
 }
 
-func clean(r Record, redact func(string) string) Record {
+func clean(r Record, redact func(string) string, redactWords func([]string) []string) Record {
 	c := cleaner{redact: redact, clipped: r.Clipped}
 	for _, field := range [...]*string{
 		&r.ID, &r.Agent, &r.Channel, &r.Sender, &r.Session, &r.Trust, &r.Tool,
@@ -147,8 +147,8 @@ func clean(r Record, redact func(string) string) Record {
 		*field = c.text(*field, maxField)
 	}
 	r.Command = c.text(r.Command, maxCommand)
-	r.Stages = c.words(r.Stages)
-	if programs := c.words([][]string{r.Programs}); programs != nil {
+	r.Stages = c.words(r.Stages, redactWords)
+	if programs := c.words([][]string{r.Programs}, nil); programs != nil {
 		r.Programs = programs[0]
 	} else {
 		r.Programs = nil
@@ -173,14 +173,18 @@ func (c *cleaner) text(s string, limit int) string {
 }
 
 // words keeps all the words or none: some of them would be another command.
-func (c *cleaner) words(stages [][]string) [][]string {
+func (c *cleaner) words(stages [][]string, redact func([]string) []string) [][]string {
 	var cleaned [][]string
 	size := 0
 	for _, stage := range stages {
 		var words []string
 		for _, word := range stage {
-			word = c.text(word, maxCommand)
-			words = append(words, word)
+			words = append(words, c.text(word, maxCommand))
+		}
+		if redact != nil {
+			words = redact(words)
+		}
+		for _, word := range words {
 			size += len(word) + 1
 		}
 		if size++; size > maxCommand {

@@ -15,6 +15,7 @@ import (
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/escape"
 	"agent-supervisor/internal/pipeline"
+	"agent-supervisor/internal/redact"
 	"agent-supervisor/policy"
 )
 
@@ -103,7 +104,7 @@ func tally(ctx context.Context, records iter.Seq2[audit.Record, error], agent *c
 			line := lineOf(audit.Record{Stages: [][]string{argv}})
 			s := seen[line]
 			if s == nil {
-				if len(argv) == 0 || len(line) > 1000 || remembered > maxRemembered || strings.Contains(line, "[redacted]") {
+				if len(argv) == 0 || len(line) > 1000 || remembered > maxRemembered || strings.Contains(line, redact.Mark) {
 					continue
 				}
 				s = &Suggestion{Argv: argv}

@@ -9,6 +9,7 @@ import (
 	"agent-supervisor/internal/api"
 	"agent-supervisor/internal/auditview"
 	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/redact"
 )
 
 func (c *core) logOptions(cfg *config.Config) audit.Options {
@@ -16,6 +17,7 @@ func (c *core) logOptions(cfg *config.Config) audit.Options {
 		SegmentSize: int64(cfg.Audit.SegmentSize),
 		Retention:   cfg.Audit.Retention.Duration,
 		Redact:      c.redactor.redact,
+		RedactWords: redact.Words,
 		OnAppend: func(r audit.Record) {
 			c.log.metrics.Record(r)
 			c.log.journal.Record(r)

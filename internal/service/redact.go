@@ -8,9 +8,11 @@ import (
 	"sync/atomic"
 
 	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/redact"
 )
 
-// A redactor removes the configured tokens and keys from what is recorded.
+// A redactor removes the configured tokens and keys from what is recorded, and
+// then those that it knows by their shape.
 type redactor struct {
 	replacer atomic.Pointer[strings.Replacer]
 
@@ -32,7 +34,7 @@ func (r *redactor) learn(cfg *config.Config) {
 	slices.SortFunc(r.secrets, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
 	var pairs []string
 	for _, secret := range r.secrets {
-		pairs = append(pairs, secret, "[redacted]")
+		pairs = append(pairs, secret, redact.Mark)
 	}
 	if len(pairs) > 0 {
 		r.replacer.Store(strings.NewReplacer(pairs...))
@@ -41,7 +43,7 @@ func (r *redactor) learn(cfg *config.Config) {
 
 func (r *redactor) redact(text string) string {
 	if replacer := r.replacer.Load(); replacer != nil {
-		return replacer.Replace(text)
+		text = replacer.Replace(text)
 	}
-	return text
+	return redact.Text(text)
 }
