@@ -138,13 +138,27 @@ func (s *Sandbox) result(reply *wire.Reply, cause string, truncated, oom, forks 
 	return result
 }
 
+// A NotFoundError is ErrNotFound for one program of a command.
+type NotFoundError struct {
+	// Index is the program's place in Command.Programs.
+	Index int
+	Path  string
+}
+
+func (e *NotFoundError) Error() string {
+	return fmt.Sprintf("%s: %v in the sandbox\nhint: install it and any interpreter that it names under /usr, or mount its folder", e.Path, ErrNotFound)
+}
+
+func (*NotFoundError) Unwrap() error { return ErrNotFound }
+
 // launchError says why init could not start one of the programs.
 func launchError(programs []Program, reply *wire.Reply) error {
-	path := programs[min(max(reply.Program, 0), len(programs)-1)].Path
+	index := min(max(reply.Program, 0), len(programs)-1)
+	path := programs[index].Path
 	err := replyError(reply)
 	switch {
 	case errors.Is(err, unix.ENOENT), errors.Is(err, unix.ENOTDIR):
-		return fmt.Errorf("%s: %w in the sandbox\nhint: install it and any interpreter that it names under /usr, or mount its folder", path, ErrNotFound)
+		return &NotFoundError{Index: index, Path: path}
 	case errors.Is(err, unix.EACCES):
 		return fmt.Errorf("cannot execute %s: %w\nhint: check that everyone may execute it, and that the policy lists it", path, err)
 	case errors.Is(err, unix.EAGAIN):

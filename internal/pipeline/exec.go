@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"agent-supervisor/audit"
@@ -138,9 +139,9 @@ func (a *attempt) run(ctx context.Context, req Request, limits config.Limits, ve
 
 	outcome := audit.Record{OutputBytes: output.size, Excerpt: output.excerpt(a.p.options.Redact)}
 	var result Result
-	switch {
-	case errors.Is(err, sandbox.ErrNotFound):
-		result = a.result(StatusNotFound, notInstalled(verdict.Stages[0].Argv[0]))
+	switch missing, isMissing := errors.AsType[*sandbox.NotFoundError](err); {
+	case isMissing:
+		result = a.result(StatusNotFound, notFound(verdict.Stages[missing.Index].Argv[0], existsInside(ctx, box, missing.Path)))
 	case err != nil && ctx.Err() != nil:
 		result = a.result(StatusError, cancelled(ctx).Error())
 	case err != nil:
@@ -162,6 +163,13 @@ func (a *attempt) run(ctx context.Context, req Request, limits config.Limits, ve
 	result.Truncated, result.DurationMS = ran.Truncated, float64(elapsed.Microseconds())/1000
 	a.recordRefusedCalls(ran.Refused)
 	return a.finish(result, outcome)
+}
+
+// existsInside asks init about a path, which runs no program. It says yes if
+// init cannot tell, so that nothing is called missing on a guess.
+func existsInside(ctx context.Context, box *sandbox.Sandbox, path string) bool {
+	matches, err := box.Glob(ctx, strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`).Replace(path))
+	return err != nil || len(matches) > 0
 }
 
 func (a *attempt) limitReason(limit string, limits config.Limits) string {

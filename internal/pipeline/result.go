@@ -57,7 +57,22 @@ type Result struct {
 	ByPerson bool `json:"-"`
 }
 
+// notFound words the kernel's one error for a missing file and for a file
+// whose interpreter is missing.
+func notFound(program string, exists bool) string {
+	if exists {
+		return program + " is there, but the interpreter or link target that it names is not\nhint: check its #! line, which must not end in CR, and where it links to"
+	}
+	return notInstalled(program)
+}
+
 func notInstalled(program string) string {
+	switch {
+	case strings.HasPrefix(program, "/"):
+		return program + ": no such file in the sandbox\nhint: check the path"
+	case strings.Contains(program, "/"):
+		return program + ": no such file\nhint: check the path, which starts at the workspace"
+	}
 	return program + " is allowed but not installed\nhint: install it, or bring it in with the agent's mounts and env.PATH"
 }
 
