@@ -2,11 +2,11 @@ package sandbox
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strconv"
 
 	"golang.org/x/sys/unix"
 )
@@ -60,7 +60,7 @@ func (l *layer) write(want map[string]cover) error {
 	}
 	for _, path := range added {
 		if err := l.add(l.dir+"/"+path, want[path]); err != nil {
-			return &os.PathError{Op: "cover", Path: strconv.Quote(path), Err: err}
+			return fmt.Errorf("cannot hide %q: %w\nhint: move it out of the folder, or add its name to reveal", path, err)
 		}
 	}
 	l.made = want

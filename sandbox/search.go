@@ -111,7 +111,7 @@ func (s *search) visit(parent int, f *hostFolder, dir string, depth int) {
 	}
 	fd, err := openHostFolder(parent, f.name)
 	if err == nil {
-		defer unix.Close(fd) //nolint:errcheck // it was only read
+		defer unix.Close(fd)
 		if !same {
 			err = s.list(fd, f, dir)
 		}
@@ -181,7 +181,8 @@ func (s *search) list(fd int, f *hostFolder, dir string) error {
 		n, err := unix.Getdents(fd, buffer[:])
 		if errors.Is(err, unix.EINTR) {
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		} else if n == 0 {
 			break

@@ -41,7 +41,8 @@ func (p *Patterns) Match(dir, name string) bool {
 		if pattern == ".env.*" && isTemplate(name) {
 			return false
 		}
-		for dir, name, glob := dir, name, ""; pattern != ""; dir, name = cutLast(dir) {
+		for dir, name := dir, name; pattern != ""; dir, name = cutLast(dir) {
+			var glob string
 			pattern, glob = cutLast(pattern)
 			if ok, _ := path.Match(glob, name); !ok || name == "" {
 				return false
