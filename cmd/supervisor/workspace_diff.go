@@ -2,9 +2,12 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"fmt"
 	"io"
 	"os"
+	"path"
+	"slices"
 	"strings"
 
 	"agent-supervisor/internal/escape"
@@ -35,20 +38,30 @@ func (p painter) line(style, text string) {
 func printDiff(to io.Writer, diff workspace.Diff, terminal bool) error {
 	p := painter{bufio.NewWriter(to), terminal && os.Getenv("NO_COLOR") == ""}
 	var gitData int
+	moves := movesOf(diff.Changes)
 	for _, c := range diff.Changes {
-		if c.GitData {
+		switch {
+		case c.GitData:
 			gitData++
-		} else {
+		case c.MovedFrom != "":
+			p.move(moves, c)
+		case c.MovedTo == "":
 			p.change(c)
 		}
 	}
 	if gitData > 0 {
-		p.line(bold, fmt.Sprintf("%d changes to git's objects, index, references and logs: see `git log -p` and `git status` in the session", gitData))
+		p.line(bold, fmt.Sprintf("%d changes to git's objects, index, references and logs", gitData))
+	}
+	for _, h := range diff.Git {
+		p.history(h)
 	}
 	p.skipped("skipped", diff.Skipped)
 	// Those that matter most come again, where a long diff ends.
 	for _, c := range diff.Changes {
 		p.warnings(c)
+	}
+	for _, h := range diff.Git {
+		p.gitWarnings(h)
 	}
 	if len(diff.Changes) == 0 {
 		p.line(plain, "no changes are staged")
@@ -59,30 +72,102 @@ func printDiff(to io.Writer, diff workspace.Diff, terminal bool) error {
 }
 
 func (p painter) change(c workspace.Change) {
-	heading := fmt.Sprintf("%s %v", c.Action, c.Path)
-	switch old, now := describeEntry(c.Old), describeEntry(c.New); {
-	case c.Old != nil && c.New != nil && old != now:
-		heading += fmt.Sprintf(" (%s -> %s)", old, now)
-	case c.New != nil:
-		heading += " (" + now + ")"
-	default:
-		heading += " (" + old + ")"
-	}
+	heading := fmt.Sprintf("%s %v (%s)", c.Action, c.Path, describeSides(c.Old, c.New))
 	if c.Binary {
 		heading += " binary"
 	}
 	p.line(bold, heading)
 	p.warnings(c)
-	for _, note := range c.Notes {
-		p.line(plain, "note: "+note)
+	p.notes(c.Notes)
+	p.patch(patchName("a/", c.Path, isFile(c.Old)), patchName("b/", c.Path, isFile(c.New)), c.Patch)
+}
+
+// moves holds both sides of a diff's moves.
+type moves struct {
+	at map[workspace.Path]workspace.Change
+	// files counts what went along with each folder, by its new name.
+	files map[workspace.Path]int
+}
+
+func movesOf(changes []workspace.Change) moves {
+	m := moves{map[workspace.Path]workspace.Change{}, map[workspace.Path]int{}}
+	for _, c := range changes {
+		if c.MovedFrom != "" || c.MovedTo != "" {
+			m.at[c.Path] = c
+		}
 	}
-	if c.Patch == "" {
+	for _, c := range changes {
+		if c.MovedFrom != "" && c.New.Type != workspace.Folder {
+			for dir, ok := m.carrier(c); ok; dir, ok = m.carrier(dir) {
+				m.files[dir.Path]++
+			}
+		}
+	}
+	return m
+}
+
+// carrier returns the moved folder that took c along, if one did.
+func (m moves) carrier(c workspace.Change) (workspace.Change, bool) {
+	dir := m.at[workspace.Path(path.Dir(string(c.Path)))]
+	return dir, dir.MovedFrom != "" && path.Join(string(dir.MovedFrom), path.Base(string(c.Path))) == string(c.MovedFrom)
+}
+
+// move prints both sides of a move, unless its folder's line says it all.
+func (p painter) move(m moves, to workspace.Change) {
+	from := m.at[to.MovedFrom]
+	// What is risky at its new place is shown whole, as is what it replaces.
+	whole := to.Risk != "" || to.Action != workspace.Added
+	notes := slices.DeleteFunc(slices.Clone(to.Notes), func(note string) bool {
+		return !whole && !to.Edited && strings.HasPrefix(note, workspace.NotShown)
+	})
+	same := describeEntry(from.Old) == describeEntry(to.New)
+	if _, carried := m.carrier(to); carried && same && !whole && !to.Edited && len(notes) == 0 && from.Risk+from.Conflict+to.Conflict == "" {
 		return
 	}
-	p.line(bold, "--- "+patchName("a/", c.Path, c.Old))
-	p.line(bold, "+++ "+patchName("b/", c.Path, c.New))
+	details := describeSides(from.Old, to.New)
+	if to.New.Type == workspace.Folder {
+		if same {
+			details = string(workspace.Folder)
+		}
+		if details += fmt.Sprintf(", %d file", m.files[to.Path]); m.files[to.Path] != 1 {
+			details += "s"
+		}
+	}
+	heading := fmt.Sprintf("moved %v -> %v (%s)", from.Path, to.Path, details)
+	if to.Edited {
+		heading += " and edited"
+	}
+	if to.Old != nil {
+		heading += ", replacing a " + describeEntry(to.Old)
+	}
+	if to.Binary {
+		heading += " binary"
+	}
+	p.line(bold, heading)
+	p.warnings(from)
+	p.warnings(to)
+	p.notes(notes)
+	if whole {
+		p.patch(patchName("a/", to.Path, isFile(to.Old)), patchName("b/", to.Path, true), to.Patch)
+	} else {
+		p.patch(patchName("a/", from.Path, true), patchName("b/", to.Path, true), to.MovePatch)
+	}
+}
+
+func (p painter) notes(notes []string) {
+	for _, note := range notes {
+		p.line(plain, "note: "+escape.Line(note))
+	}
+}
+
+func (p painter) patch(from, to, hunks string) {
+	if hunks == "" {
+		return
+	}
+	p.line(bold, "--- "+from)
+	p.line(bold, "+++ "+to)
 	styles := map[byte]string{'+': green, '-': red, '@': cyan}
-	for line := range strings.Lines(c.Patch) {
+	for line := range strings.Lines(hunks) {
 		p.line(styles[line[0]], escape.Text(strings.TrimSuffix(line, "\n")))
 	}
 }
@@ -112,11 +197,21 @@ func describeEntry(e *workspace.Entry) string {
 	return string(e.Type) + ", mode " + e.Mode
 }
 
-func patchName(side string, path workspace.Path, e *workspace.Entry) string {
-	if e == nil || e.Type != workspace.File {
+func describeSides(from, to *workspace.Entry) string {
+	old, now := describeEntry(from), describeEntry(to)
+	if from != nil && to != nil && old != now {
+		return old + " -> " + now
+	}
+	return cmp.Or(now, old)
+}
+
+func isFile(e *workspace.Entry) bool { return e != nil && e.Type == workspace.File }
+
+func patchName(side string, name workspace.Path, exists bool) string {
+	if !exists {
 		return os.DevNull
 	}
-	return escape.Line(side + string(path))
+	return escape.Line(side + string(name))
 }
 
 func printOutcome(outcome workspace.Outcome) error {

@@ -47,13 +47,14 @@ func (s *Stage) Apply(ctx context.Context, options Options, announce Announce) (
 	if err != nil {
 		return Outcome{}, err
 	}
-	chosen, err := s.choose(found, options.Paths)
+	named, err := s.choose(found, options.Paths)
 	if err != nil {
 		return Outcome{}, err
 	}
+	chosen := named.withMoves(found)
 	isChosen := chosen.withFolders(found)
 	asked, _ := split(found, isChosen)
-	isHeld, held := holdRisky(asked, chosen, options.Risky)
+	isHeld, held := holdRisky(asked, named, options.Risky)
 	taken, left := split(found, func(c *Change) bool { return isChosen(c) && !isHeld(c) })
 	if err := refuseConflicts(taken); err != nil && !options.Overwrite {
 		return Outcome{}, err
@@ -85,7 +86,7 @@ func (s *Stage) Apply(ctx context.Context, options Options, announce Announce) (
 
 // holdRisky tells which changes wait for an explicit word: the risky ones, the
 // removal of the folders that hold them, and what lies in a folder that one of
-// them would make.
+// them would make. What was moved to one of those stays where it is until then.
 func holdRisky(changes []Change, named choice, allowed bool) (func(*Change) bool, []Skipped) {
 	var held []Skipped
 	var paths []Path
@@ -94,6 +95,13 @@ func holdRisky(changes []Change, named choice, allowed bool) (func(*Change) bool
 		if c.Risk != "" && !allowed && !named[c.Path] {
 			held, paths = append(held, Skipped{c.Path, c.Risk}), append(paths, c.Path)
 			risky[c.Path] = c.makesFolder() || c.removesFolder()
+		}
+	}
+	for _, c := range changes {
+		_, already := risky[c.Path]
+		if _, waits := risky[c.MovedTo]; c.MovedTo != "" && !already && (waits || risky.has(c.MovedTo)) {
+			held, paths = append(held, Skipped{c.Path, fmt.Sprintf("it was moved to %v, which is held back", c.MovedTo)}), append(paths, c.Path)
+			risky[c.Path] = false
 		}
 	}
 	above := withParents(paths)

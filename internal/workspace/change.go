@@ -33,7 +33,16 @@ type Change struct {
 	Notes []string `json:"notes,omitempty"`
 	// Patch holds the hunks of a unified diff.
 	Patch string `json:"patch,omitempty"`
+	// MovedTo is set on the deletion that is one side of a move, and MovedFrom on the
+	// other side.
+	MovedFrom Path `json:"moved_from,omitempty"`
+	MovedTo   Path `json:"moved_to,omitempty"`
+	// Edited says that the content is not that of MovedFrom, and MovePatch how.
+	Edited    bool   `json:"edited,omitempty"`
+	MovePatch string `json:"move_patch,omitempty"`
 
+	place    int  // in the list of all changes
+	git      Path // the innermost git folder that holds it, or ""
 	from, to stamp
 	sum      string // of the new content
 	secret   bool   // the host's side is hidden from the session
@@ -64,6 +73,8 @@ type Summary struct {
 	Binary    int `json:"binary"`
 	Risky     int `json:"risky"`
 	Conflicts int `json:"conflicts"`
+	// Moved counts, in a diff, the files and links that are both deleted and added.
+	Moved int `json:"moved,omitempty"`
 }
 
 func summarize(changes []Change) (s Summary) {
@@ -91,7 +102,7 @@ func (s Summary) String() string {
 		n         int
 		one, many string
 	}{
-		{s.Modes, "mode", "modes"}, {s.Links, "link", "links"}, {s.Binary, "binary file", "binary files"},
+		{s.Moved, "moved", "moved"}, {s.Modes, "mode", "modes"}, {s.Links, "link", "links"}, {s.Binary, "binary file", "binary files"},
 		{s.Risky, "risky", "risky"}, {s.Conflicts, "conflict", "conflicts"},
 	} {
 		if part.n == 1 {

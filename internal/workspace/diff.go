@@ -17,6 +17,9 @@ const (
 	maxShown     = 32 << 20
 )
 
+// NotShown starts a note that says why there is no patch.
+const NotShown = "not shown: "
+
 // A Diff is what a stage would change.
 type Diff struct {
 	// ID is the stage's.
@@ -30,6 +33,8 @@ type Diff struct {
 	Summary Summary   `json:"summary"`
 	Changes []Change  `json:"changes"`
 	Skipped []Skipped `json:"skipped,omitempty"`
+	// Git tells what the changes to git's data amount to.
+	Git []History `json:"git,omitempty"`
 }
 
 // Diff compares the stage with the real folder, at the paths or else
@@ -48,11 +53,13 @@ func (s *Stage) Diff(ctx context.Context, paths []Path) (Diff, error) {
 	if err != nil {
 		return Diff{}, err
 	}
+	chosen = chosen.withMoves(found)
 	changes, _ := split(found, chosen.withFolders(found))
+	dropHalfMoves(changes)
 	room := maxShown
-	for _, risky := range []bool{true, false} { // bulk must not crowd those out
+	for turn := range 3 {
 		for i := range changes {
-			if c := &changes[i]; (c.Risk != "") == risky {
+			if c := &changes[i]; c.turn() == turn {
 				c.GitData = c.GitData && len(paths) == 0
 				if err := errors.Join(ctx.Err(), failure(c.Path, c.show(all, &room))); err != nil {
 					return Diff{}, err
@@ -60,57 +67,90 @@ func (s *Stage) Diff(ctx context.Context, paths []Path) (Diff, error) {
 			}
 		}
 	}
-	return Diff{s.ID(), s.Owner, s.Repository, reviewID(changes), summarize(changes), changes, skipped}, s.noteReview(chosen, changes)
+	git, err := all.histories(ctx, changes)
+	if err != nil {
+		return Diff{}, err
+	}
+	summary := summarize(changes)
+	summary.Moved = countMoves(changes)
+	return Diff{s.ID(), s.Owner, s.Repository, reviewID(changes), summary, changes, skipped, git}, s.noteReview(chosen, changes)
 }
 
-// show fills in the patch, or says why there is none.
+// turn orders the patches, so that bulk does not crowd out what is risky, nor what
+// was only moved anything else.
+func (c *Change) turn() int {
+	switch {
+	case c.Risk != "":
+		return 0
+	case c.MovedTo != "" || c.MovedFrom != "" && c.Action == Added && !c.Edited:
+		return 2
+	}
+	return 1
+}
+
+// sniffed is how far git looks for a NUL.
+const sniffed = 8000
+
+// show fills in the patches, or says why there are none.
 func (c *Change) show(all parts, room *int) error {
 	if c.Action == Mode || c.GitData || c.from.Type != File && c.to.Type != File {
 		return nil
 	}
-	const sniffed = 8000 // as git does
-	large, limit := max(c.from.Size, c.to.Size) > maxShownFile, int64(maxShownFile)
+	size := max(c.from.Size, c.to.Size)
+	if c.Edited {
+		size = max(size, side(all.real).find(c.MovedFrom).Size)
+	}
+	large, limit := size > maxShownFile, int64(maxShownFile)
 	if large || *room <= 0 {
 		limit = sniffed
 	}
-	var before, after []byte
-	read := func(at side, into *[]byte) error {
-		return at(c.Path, func(dir *folder, name string) (err error) {
-			*into, err = dir.read(name, limit)
-			c.Binary = c.Binary || bytes.IndexByte((*into)[:min(len(*into), sniffed)], 0) >= 0
-			return err
-		})
+	var before, after, origin []byte
+	var err error
+	switch {
+	case c.Edited && c.Action == Added:
+		origin, err = side(all.real).read(c.MovedFrom, limit)
+	case c.from.Type == File && !c.secret:
+		before, err = side(all.real).read(c.Path, limit)
 	}
-	if c.from.Type == File && !c.secret {
-		if err := read(all.real, &before); errors.Is(err, fs.ErrPermission) {
-			c.Notes = append(c.Notes, "the host's file cannot be read")
-		} else if err != nil {
-			return err
-		}
+	if errors.Is(err, fs.ErrPermission) {
+		c.Notes = append(c.Notes, "the host's file cannot be read")
+	} else if err != nil {
+		return err
 	}
 	if c.to.Type == File {
-		if err := read(all.staged, &after); err != nil {
+		if after, err = side(all.staged).read(c.Path, limit); err != nil {
 			return err
 		}
 	}
-	switch {
-	// A shell runs a script with a NUL in it, so that must not hide the lines.
-	case c.Binary && !isText(before) && !bytes.HasPrefix(after, []byte("#!")):
+	switch c.Binary = isBinary(before) || isBinary(after); {
+	case c.Binary && !readAsText(before, after) && !isText(origin):
 	case large:
-		c.Notes = append(c.Notes, fmt.Sprintf("not shown: it is over %d MiB", maxShownFile>>20))
+		c.Notes = append(c.Notes, fmt.Sprintf("%sit is over %d MiB", NotShown, maxShownFile>>20))
 	case *room <= 0:
-		c.Notes = append(c.Notes, fmt.Sprintf("not shown: the diff is over %d MiB; name this path to see it", maxShown>>20))
+		c.Notes = append(c.Notes, fmt.Sprintf("%sthe diff is over %d MiB; name this path to see it", NotShown, maxShown>>20))
 	default:
-		// This algorithm takes O(n log n) time on any input.
-		if _, hunks, ok := bytes.Cut(diff.Diff("a", before, "b", after), []byte("+++ b\n")); ok {
-			c.Patch = string(hunks)
-			*room -= len(hunks)
+		if c.Patch = hunks(before, after); c.Edited && c.Action == Added {
+			c.MovePatch = hunks(origin, after)
 		}
+		*room -= len(c.Patch) + len(c.MovePatch)
 	}
 	return nil
 }
 
-func isText(data []byte) bool { return len(data) > 0 && bytes.IndexByte(data, 0) < 0 }
+// hunks takes O(n log n) time on any input.
+func hunks(before, after []byte) string {
+	_, text, _ := bytes.Cut(diff.Diff("a", before, "b", after), []byte("+++ b\n"))
+	return string(text)
+}
+
+func isBinary(data []byte) bool { return bytes.IndexByte(data[:min(len(data), sniffed)], 0) >= 0 }
+func isText(data []byte) bool   { return len(data) > 0 && bytes.IndexByte(data, 0) < 0 }
+
+// readAsText reports whether to show the lines in spite of a NUL: a shell runs a
+// script with one in it.
+func readAsText(before, after []byte) bool {
+	return isText(before) || bytes.HasPrefix(after, []byte("#!"))
+}
 
 // reviewed is a change that a diff has shown.
 type reviewed struct {

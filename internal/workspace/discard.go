@@ -38,13 +38,14 @@ func (s *Stage) Discard(ctx context.Context, options Options, announce Announce)
 	if err != nil {
 		return Outcome{}, err
 	}
+	chosen = chosen.withMoves(found)
 	dropped, left := split(found, func(c *Change) bool { return chosen.has(c.Path) })
 	for _, c := range dropped {
 		if c.Action != Deleted || !chosen[c.Path] {
 			continue
 		}
 		if side(all.staged).find(c.Path.parent()).Type != Folder && !chosen.has(c.Path.parent()) {
-			return Outcome{}, RefusedError(fmt.Sprintf("%v was deleted with its folder\nhint: discard the deletion of the whole folder", c.Path))
+			return Outcome{}, RefusedError(fmt.Sprintf("%v was deleted or moved with its folder\nhint: discard the whole folder, %v", c.Path, c.Path.parent()))
 		}
 	}
 	outcome.Summary, outcome.Paths, outcome.Remaining = summarize(dropped), pathsOf(dropped), len(left)

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"path"
 	"strings"
 	"sync"
 )
@@ -35,13 +36,22 @@ type riskyName struct {
 	pattern []string
 }
 
-var riskyPatterns = sync.OnceValue(func() (list []riskyName) {
+// riskyIndex finds the patterns that a name may end, since a build makes many names.
+type riskyIndex struct {
+	all []riskyName
+	// byEnd has them by their last name, or by its extension if it is a glob.
+	byEnd map[string][]riskyName
+}
+
+var riskyPatterns = sync.OnceValue(func() riskyIndex {
+	index := riskyIndex{byEnd: map[string][]riskyName{}}
 	for _, group := range riskyNames {
 		for name := range strings.FieldsSeq(group.names) {
-			list = append(list, riskyName{group.risk, strings.Split(name, "/")})
+			risky, end := riskyName{group.risk, strings.Split(name, "/")}, strings.TrimPrefix(path.Base(name), "*")
+			index.all, index.byEnd[end] = append(index.all, risky), append(index.byEnd[end], risky)
 		}
 	}
-	return list
+	return index
 })
 
 // markRisks sets the Risk and GitData of each change.
@@ -52,7 +62,9 @@ func (all parts) markRisks(changes []Change) {
 	for i := range changes {
 		c := &changes[i]
 		folders := git.around(c.Path)
-		c.GitData = len(folders) > 0 && folders[0] != c.Path
+		if c.GitData = len(folders) > 0 && folders[0] != c.Path; c.GitData {
+			c.git = folders[len(folders)-1]
+		}
 		if c.Action != Changed && c.Action != Mode && (c.from.Type == Folder || c.to.Type == Folder) {
 			continue // a folder that comes or goes is judged by what it holds
 		}
@@ -81,14 +93,21 @@ func (all parts) markRisks(changes []Change) {
 func riskOf(workspace string, p Path, link bool) string {
 	// Some file systems ignore case.
 	names := strings.Split(strings.ToLower(workspace+"/"+string(p)), "/")
-	for _, risky := range riskyPatterns() {
-		for end := len(names); end > 0; end-- {
-			// The workspace may itself be .config, but being inside .vscode or
-			// .claude by the operator's choice does not make all of it risky.
-			if end > 1 && endsIn(names[:end], risky.pattern) {
-				return risky.risk
+	index := riskyPatterns()
+	// The workspace may itself be .config, but being inside .vscode or .claude by
+	// the operator's choice does not make all of it risky.
+	for end := 2; end <= len(names); end++ {
+		for _, key := range []string{names[end-1], path.Ext(names[end-1])} {
+			for _, risky := range index.byEnd[key] {
+				if endsIn(names[:end], risky.pattern) {
+					return risky.risk
+				}
 			}
-			if link && end < len(risky.pattern) && endsIn(names, risky.pattern[:end]) {
+		}
+	}
+	for _, risky := range index.all {
+		for end := 1; link && end < len(risky.pattern); end++ {
+			if endsIn(names, risky.pattern[:end]) {
 				return risky.risk
 			}
 		}

@@ -51,8 +51,11 @@ func (all parts) scan(ctx context.Context) (changes []Change, skipped []Skipped,
 		}
 		changes, skipped = w.changes, w.skipped
 	}
+	for i := range changes {
+		changes[i].place = i
+	}
 	all.markRisks(changes)
-	return changes, skipped, nil
+	return changes, skipped, all.markMoves(ctx, changes)
 }
 
 var errTooMany = RefusedError(fmt.Sprintf("more than %d paths, or %d MiB of them, are changed\n"+

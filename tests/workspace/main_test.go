@@ -34,6 +34,8 @@ func sh(t *testing.T, in *harness.Install, script string) string {
 type change struct {
 	Path, Action, Risk, Conflict string
 	Binary                       bool
+	MovedFrom                    string `json:"moved_from"`
+	MovedTo                      string `json:"moved_to"`
 }
 
 type diff struct {
