@@ -96,6 +96,9 @@ func reportResult(result pipeline.Result) {
 	}
 	switch result.Status {
 	case pipeline.StatusExited:
+		if result.Wall != "" {
+			warn(result.Wall)
+		}
 	case pipeline.StatusDenied:
 		if !strings.Contains(result.Reason, "\nhint: ") {
 			result.Reason += "\nhint: see what is allowed with: supervisor policy show"

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"agent-supervisor/audit"
@@ -59,7 +60,7 @@ func (p *Pipeline) Exec(ctx context.Context, req Request) Result {
 		return globs.decide(ctx, a.caller, agent, req)
 	}
 	return a.perform(ctx, func(agent *config.Agent, verdict policy.Verdict, box *sandbox.Sandbox) Result {
-		return a.run(ctx, req, agent.Limits, verdict, box)
+		return a.run(ctx, req, agent, verdict, box)
 	})
 }
 
@@ -115,7 +116,7 @@ func (e *expander) decide(ctx context.Context, c Caller, agent *config.Agent, re
 	return verdict, failure
 }
 
-func (a *attempt) run(ctx context.Context, req Request, limits config.Limits, verdict policy.Verdict, box *sandbox.Sandbox) Result {
+func (a *attempt) run(ctx context.Context, req Request, agent *config.Agent, verdict policy.Verdict, box *sandbox.Sandbox) Result {
 	var output sample
 	command := sandbox.Command{
 		Stdin:    req.Stdin,
@@ -128,7 +129,7 @@ func (a *attempt) run(ctx context.Context, req Request, limits config.Limits, ve
 		ctx, done = a.whileAllowed(ctx, verdict)
 		defer done()
 	} else {
-		command.Timeout, command.MaxOutput = limits.Timeout.Duration, int64(limits.Output)
+		command.Timeout, command.MaxOutput = agent.Limits.Timeout.Duration, int64(agent.Limits.Output)
 	}
 	for _, stage := range verdict.Stages {
 		command.Programs = append(command.Programs, sandbox.Program{Path: stage.Path, Argv: stage.Argv})
@@ -144,17 +145,22 @@ func (a *attempt) run(ctx context.Context, req Request, limits config.Limits, ve
 		result = a.result(StatusNotFound, notFound(verdict.Stages[missing.Index].Argv[0], existsInside(ctx, box, missing.Path)))
 	case err != nil && ctx.Err() != nil:
 		result = a.result(StatusError, cancelled(ctx).Error())
+	case errors.Is(err, syscall.EAGAIN): // a stage of the pipeline could not be forked
+		outcome.Layer = audit.LayerLimit
+		result = a.result(StatusError, a.limitReason("pids", agent.Limits))
 	case err != nil:
 		result = a.result(StatusError, err.Error())
 	case ran.TimedOut:
 		outcome.Layer = audit.LayerLimit
-		result = a.result(StatusTimeout, a.limitReason("timeout", limits))
+		result = a.result(StatusTimeout, a.limitReason("timeout", agent.Limits))
 	case ran.Limit != "":
 		outcome.Layer = audit.LayerLimit
-		result = a.result(StatusKilled, a.limitReason(ran.Limit, limits))
+		result = a.result(StatusKilled, a.limitReason(ran.Limit, agent.Limits))
 	default:
 		result = a.result(StatusExited, "")
-		result.ExitCode = ran.ExitCode
+		if result.ExitCode = ran.ExitCode; ran.ExitCode != 0 {
+			result.Wall = a.inferWall(ctx, agent, box, ran, &output)
+		}
 		if ran.ExitCode != 0 && output.symptom() != "" {
 			outcome.Layer, outcome.Inferred = audit.LayerSandbox, true
 			outcome.Reason = "probably stopped by the sandbox: " + output.symptom()
@@ -177,7 +183,7 @@ func (a *attempt) limitReason(limit string, limits config.Limits) string {
 		"timeout": limits.Timeout.String(), "memory": limits.Memory.String(), "pids": fmt.Sprint(limits.Pids, " processes"),
 		"output": limits.Output.String(), "stage": limits.Stage.String(),
 	}
-	return fmt.Sprintf("stopped at the %s limit of %s\nhint: raise agents.%s.limits.%[1]s", limit, values[limit], a.caller.Agent)
+	return fmt.Sprintf("stopped at the %s limit of %s\nhint: raise %s", limit, values[limit], settingKey(a.caller.Agent, "limits."+limit))
 }
 
 // recordRefusedCalls writes one denial for each system call that seccomp

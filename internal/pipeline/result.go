@@ -53,6 +53,9 @@ type Result struct {
 	DurationMS float64 `json:"duration_ms"`
 	// Warning says that a layer or a record is missing.
 	Warning string `json:"warning,omitempty"`
+	// Wall is a guess, for a command that failed, at which of the sandbox's walls
+	// stopped it and which key moves that wall.
+	Wall string `json:"wall,omitempty"`
 	// ByPerson is whether a person, and not silence, declined the request.
 	ByPerson bool `json:"-"`
 }
@@ -81,14 +84,28 @@ const (
 	// sampleSize exceeds excerptSize so that a secret which the excerpt's end
 	// would cut is still recognised and redacted.
 	sampleSize = 2048
+	// tailSize leaves room for the summary that a build prints after its error.
+	tailSize = 16 << 10
 )
 
 // A sample watches a command's output go by, for its record.
 type sample struct {
-	size    int64
-	head    []byte // of both streams
-	errTail []byte
+	size             int64
+	head             []byte // of both streams
+	outTail, errTail tail
 }
+
+// A tail keeps at least the last tailSize bytes of a stream.
+type tail []byte
+
+func (t *tail) add(p []byte) {
+	if len(*t) > 2*tailSize {
+		*t = append((*t)[:0], t.last(tailSize)...)
+	}
+	*t = append(*t, tail(p).last(tailSize)...)
+}
+
+func (t tail) last(n int) []byte { return t[max(0, len(t)-n):] }
 
 type sampleWriter struct {
 	sample *sample
@@ -101,8 +118,9 @@ func (w sampleWriter) Write(p []byte) (int, error) {
 	s.size += int64(len(p))
 	s.head = append(s.head, p[:min(len(p), sampleSize-len(s.head))]...)
 	if w.stderr {
-		s.errTail = append(s.errTail, p[max(0, len(p)-sampleSize):]...)
-		s.errTail = s.errTail[max(0, len(s.errTail)-sampleSize):]
+		s.errTail.add(p)
+	} else {
+		s.outTail.add(p)
 	}
 	if w.to == nil {
 		return len(p), nil
@@ -126,5 +144,5 @@ func (s *sample) symptom() string {
 	if len(s.errTail) == 0 {
 		return ""
 	}
-	return string(sandboxSymptom().Find(s.errTail))
+	return string(sandboxSymptom().Find(s.errTail.last(sampleSize)))
 }
