@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/opencontainers/cgroups"
 	devices "github.com/opencontainers/cgroups/devices/config"
 	"github.com/opencontainers/runc/libcontainer/configs"
 	"golang.org/x/sys/unix"
@@ -13,8 +12,8 @@ import (
 )
 
 // containerConfig is what libcontainer does on top of package rootfs.
-func containerConfig(spec *Spec, cgroup *cgroups.Cgroup) *configs.Config {
-	id := hostOwner()
+func containerConfig(name string, spec *Spec, plan cgroupPlan) *configs.Config {
+	id, cgroup := hostOwner(), plan.config(name, spec.Limits)
 	// Init needs this to map uid 0 into its inner user namespace. It has no
 	// capability left by the time that it takes requests.
 	setfcap := []string{"CAP_SETFCAP"}
@@ -38,7 +37,7 @@ func containerConfig(spec *Spec, cgroup *cgroups.Cgroup) *configs.Config {
 		// Seccomp refuses the calls that reach keyrings.
 		NoNewKeyring:  true,
 		Networks:      []*configs.Network{{Type: "loopback"}},
-		Mounts:        kernelMounts(spec),
+		Mounts:        kernelMounts(spec, plan),
 		ReadonlyPaths: []string{"/proc/sys"},
 		MaskPaths:     []string{"/proc/keys", "/proc/key-users", "/proc/cmdline", "/proc/timer_list", "/sys/firmware"},
 	}
@@ -49,7 +48,7 @@ func containerConfig(spec *Spec, cgroup *cgroups.Cgroup) *configs.Config {
 	return config
 }
 
-func kernelMounts(spec *Spec) []*configs.Mount {
+func kernelMounts(spec *Spec, plan cgroupPlan) []*configs.Mount {
 	const inert = unix.MS_NOSUID | unix.MS_NOEXEC | unix.MS_NODEV
 	mounts := []*configs.Mount{
 		// hidepid shows only the processes that a command could trace: not init.
@@ -67,6 +66,11 @@ func kernelMounts(spec *Spec) []*configs.Mount {
 	}
 	if len(spec.Devices) > 0 { // drivers' libraries find their hardware here
 		mounts = append(mounts, &configs.Mount{Source: "sysfs", Device: "sysfs", Destination: "/sys", Flags: inert | unix.MS_RDONLY})
+	}
+	// Runtimes size their heaps and pools by these files. A sandbox without a
+	// cgroup of its own would see the supervisor's.
+	if plan.complete() && !weakened("namespaces") {
+		mounts = append(mounts, &configs.Mount{Source: "cgroup", Device: "cgroup", Destination: cgroupRoot, Flags: inert | unix.MS_RDONLY})
 	}
 	return mounts
 }

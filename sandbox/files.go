@@ -87,8 +87,8 @@ func (s *Sandbox) WriteFile(ctx context.Context, path string, data []byte) error
 	if len(data) > maxFileData {
 		return &fs.PathError{Op: "write", Path: path, Err: unix.EFBIG}
 	}
-	if !s.stage.fits(int64(len(data))) {
-		return fmt.Errorf("the staged changes would pass their size limit: %w\nhint: apply or discard them, or raise the limit", unix.EDQUOT)
+	if !s.quotas.fit(int64(len(data))) {
+		return fmt.Errorf("the staged changes or the kept home would pass their size limit: %w\nhint: apply or discard the changes, or raise the limit", unix.EDQUOT)
 	}
 	_, err := s.fileCall(ctx, "write", &wire.Request{Op: wire.OpWrite, Path: []byte(path), Data: data})
 	return err

@@ -95,7 +95,7 @@ func (h *host) offerBinary(fd int) {
 	h.binary = os.NewFile(uintptr(fd), "sealed binary")
 }
 
-// openTrees returns a detached mount of each source and then of the stage.
+// openTrees returns a detached mount of each source and writable folder.
 // Only root needs this, and only root can: hostOwner might not reach the
 // paths, and would not own what is in them.
 func (h *host) openTrees(layout *wire.Layout) (trees []int, err error) {
@@ -109,12 +109,12 @@ func (h *host) openTrees(layout *wire.Layout) (trees []int, err error) {
 		}
 		trees = append(trees, tree)
 		// Where ids cannot be mapped, what everyone may read is still usable.
-		if err := h.mapOwner(tree); err != nil && (layout.Stage != "" && source.Target == wire.Workspace || !worldReadable(source.Path)) {
+		if err := h.mapOwner(tree); err != nil && (source.Stage != "" || !worldReadable(source.Path)) {
 			return trees, fmt.Errorf("cannot map the owner of %s into the sandbox: %w\nhint: run the supervisor as that owner instead of root, or use a folder on ext4, xfs or btrfs", source.Path, err)
 		}
 	}
-	if layout.Stage != "" {
-		tree, err := cloneTree(layout.Stage)
+	for _, dir := range layout.Writable() {
+		tree, err := cloneTree(dir)
 		if err != nil {
 			return trees, err
 		}

@@ -7,10 +7,11 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
-	"agent-supervisor/sandbox/internal/rootfs"
+	"agent-supervisor/internal/system"
 	"agent-supervisor/sandbox/internal/wire"
 )
 
@@ -27,6 +28,7 @@ func (l Limits) withDefaults() Limits {
 	l.CPUs = cmp.Or(l.CPUs, 2)
 	l.Tmp = cmp.Or(l.Tmp, l.Memory/2)
 	l.Stage = cmp.Or(l.Stage, 1<<30)
+	l.Home = cmp.Or(l.Home, 10<<30)
 	return l
 }
 
@@ -35,7 +37,7 @@ func (spec *Spec) check() error {
 	switch l := spec.Limits; {
 	case l.Memory < minMemory:
 		return errors.New("the memory limit is too low for a sandbox\nhint: allow at least 16MiB")
-	case l.Pids < 0 || l.CPUs < 0 || math.IsNaN(l.CPUs) || l.Tmp < 0 || l.Stage < 0:
+	case l.Pids < 0 || l.CPUs < 0 || math.IsNaN(l.CPUs) || l.Tmp < 0 || l.Stage < 0 || l.Home < 0:
 		return errors.New("a sandbox limit is negative\nhint: leave a limit out to get its default")
 	case len(spec.Mounts) > maxMounts:
 		return fmt.Errorf("more than %d mounts\nhint: mount a folder that holds several of them", maxMounts)
@@ -57,6 +59,11 @@ func (spec *Spec) check() error {
 			return fmt.Errorf("the extra file %q is not under /etc", path)
 		}
 	}
+	for _, path := range spec.Etc {
+		if err := checkEtc(path); err != nil {
+			return fmt.Errorf("cannot show %s: %w\nhint: name a file or folder under /etc that every user can read, and that holds no account, host name or key", path, err)
+		}
+	}
 	for _, device := range spec.Devices {
 		if info, err := os.Stat(device.Source); err != nil || info.Mode()&os.ModeDevice == 0 {
 			return fmt.Errorf("%s is not a device on this host\nhint: check that its driver is loaded", device.Source)
@@ -68,62 +75,90 @@ func (spec *Spec) check() error {
 	return nil
 }
 
-// layout checks the spec's host paths and orders them for mounting.
-func (spec *Spec) layout() (*wire.Layout, error) {
-	mounts := slices.Clone(spec.Mounts)
-	for i, mount := range mounts {
-		mounts[i].Target = filepath.Clean(mount.Target)
-		if reservedTarget(mounts[i].Target) {
-			return nil, fmt.Errorf("cannot mount anything at %q\nhint: choose an absolute target of its own, such as /data", mount.Target)
+func checkEtc(path string) error {
+	real, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return err
+	}
+	if filepath.Clean(path) != path || system.Withheld(path) || system.Withheld(real) && !beneath(real, "/usr") {
+		return errors.New("it is withheld from every sandbox")
+	}
+	for part := real; part != "/"; part = filepath.Dir(part) {
+		if !worldReadable(part) {
+			return fmt.Errorf("not every user can read %s", part)
 		}
 	}
-	if workspace := spec.Workspace; workspace != "" {
-		mounts = append(mounts, Mount{workspace, wire.Workspace})
-	} else if spec.Stage != "" {
+	return nil
+}
+
+// layout checks the spec's host paths and orders them for mounting.
+func (spec *Spec) layout() (*wire.Layout, error) {
+	layout := &wire.Layout{Workdir: wire.Workspace, Etc: spec.Etc, Files: spec.Files, TmpSize: spec.Limits.Tmp}
+	switch {
+	case spec.Workspace == "" && spec.Stage != "", spec.Repository == "" && spec.RepositoryStage != "":
 		return nil, errors.New("a staged sandbox has no workspace\nhint: name the folder that its changes are meant for")
+	case spec.Workspace != "" && spec.SamePath:
+		layout.Workdir, _ = filepath.Abs(spec.Workspace) // checkSource reports a failure of either
+		if real, err := filepath.EvalSymlinks(layout.Workdir); err == nil {
+			layout.Workdir = real
+		}
 	}
-	if spec.Inbox != "" {
-		mounts = append(mounts, Mount{spec.Inbox, inbox})
+	wanted := []wire.Source{
+		{Path: spec.Workspace, Target: layout.Workdir, Stage: spec.Stage, Folder: true},
+		{Path: spec.Repository, Target: filepath.Clean(spec.Repository), Stage: spec.RepositoryStage, Folder: true},
+		{Path: spec.Inbox, Target: inbox},
 	}
-	slices.SortStableFunc(mounts, func(a, b Mount) int { return strings.Compare(a.Target, b.Target) })
-	layout := &wire.Layout{Files: spec.Files, TmpSize: spec.Limits.Tmp}
-	for _, mount := range mounts {
-		source, err := checkSource(mount)
-		if err != nil {
+	wanted = slices.DeleteFunc(wanted, func(source wire.Source) bool { return source.Path == "" })
+	for _, mount := range spec.Mounts {
+		wanted = append(wanted, wire.Source{Path: mount.Source, Target: filepath.Clean(mount.Target)})
+	}
+	for i, source := range wanted {
+		isWorkspace := i == 0 && spec.Workspace != ""
+		if reservedTarget(source.Target) || !isWorkspace && source.Target == layout.Workdir ||
+			layout.Workdir != wire.Workspace && beneath(source.Target, wire.Workspace) ||
+			spec.Home != "" && (beneath(source.Target, wire.Home) || beneath(wire.Home, source.Target)) {
+			return nil, fmt.Errorf("cannot mount anything at %q\nhint: choose an absolute target of its own, such as /data", source.Target)
+		}
+		if err := checkSource(&source); err != nil {
 			return nil, err
 		}
 		layout.Sources = append(layout.Sources, source)
 	}
+	slices.SortStableFunc(layout.Sources, func(a, b wire.Source) int { return strings.Compare(a.Target, b.Target) })
 	return layout, nil
 }
 
+// beneath reports whether a clean path is dir or lies in it.
+func beneath(path, dir string) bool { return strings.HasPrefix(path+"/", dir+"/") }
+
 func reservedTarget(target string) bool {
 	return !filepath.IsAbs(target) ||
-		slices.Contains([]string{"/", "/etc", "/tmp", wire.Workspace}, target) || slices.Contains(rootfs.SystemFolders(), target) ||
-		slices.ContainsFunc([]string{"/proc/", "/dev/", "/sys/"}, func(dir string) bool { return strings.HasPrefix(target+"/", dir) })
+		slices.Contains([]string{"/", "/etc", "/tmp"}, target) || slices.Contains(system.Folders(), target) ||
+		slices.ContainsFunc([]string{"/proc", "/dev", "/sys"}, func(dir string) bool { return beneath(target, dir) })
 }
 
-func checkSource(mount Mount) (wire.Source, error) {
-	path, err := filepath.Abs(mount.Source)
+// checkSource completes a source. Its Folder says beforehand that it must be one.
+func checkSource(source *wire.Source) (err error) {
+	if source.Path, err = filepath.Abs(source.Path); err != nil {
+		return err
+	}
+	info, err := os.Stat(source.Path)
 	if err != nil {
-		return wire.Source{}, err
+		return fmt.Errorf("cannot show %s in the sandbox: %w\nhint: create it, or correct the agent's workspace or mounts", source.Path, errors.Unwrap(err))
 	}
-	info, err := os.Stat(path)
-	if err != nil {
-		return wire.Source{}, fmt.Errorf("cannot show %s in the sandbox: %w\nhint: create it, or correct the agent's workspace or mounts", path, errors.Unwrap(err))
+	if !info.IsDir() && (source.Folder || !info.Mode().IsRegular()) {
+		return fmt.Errorf("%s is not a folder\nhint: a workspace is a folder, and a mount is a folder or an ordinary file", source.Path)
 	}
-	if !info.IsDir() && (mount.Target == wire.Workspace || !info.Mode().IsRegular()) {
-		return wire.Source{}, fmt.Errorf("%s is not a folder\nhint: a workspace is a folder, and a mount is a folder or an ordinary file", path)
-	}
-	return wire.Source{Path: path, Target: mount.Target, Folder: info.IsDir()}, nil
+	source.Folder = info.IsDir()
+	return nil
 }
 
 // confinement is what init applies to itself: mostly the same paths again, for
 // Landlock.
 func (spec *Spec) confinement(layout *wire.Layout, plan cgroupPlan) *wire.Confinement {
 	c := &wire.Confinement{
-		Env:        wire.Bytes(environment(spec.Env)),
-		Read:       append(rootfs.SystemFolders(), "/etc", "/proc", wire.Workspace),
+		Env:        wire.Bytes(spec.environment()),
+		Read:       append(system.Folders(), "/etc", "/proc", "/sys", "/var/cache/fontconfig", wire.Workspace),
 		Use:        []string{"/dev"},
 		Write:      []string{"/tmp", "/dev/shm"},
 		Exec:       spec.Executables,
@@ -131,19 +166,24 @@ func (spec *Spec) confinement(layout *wire.Layout, plan cgroupPlan) *wire.Confin
 	}
 	for _, source := range layout.Sources {
 		c.Read = append(c.Read, source.Target)
+		if source.Stage != "" {
+			c.Write, c.MovesFolders = append(c.Write, source.Target), true
+			// A stage is measured only now and then. This bounds what a single
+			// call can take, and leaves room to be seen past the limit.
+			c.MaxFileSize = uint64(max(spec.Limits.Stage, spec.Limits.Tmp)) + 1<<20
+		}
 	}
 	if spec.AnyExecutable {
 		c.Exec = []string{"/"}
 	}
-	if spec.Stage != "" {
-		c.Write = append(c.Write, wire.Workspace)
-		// The stage is measured only now and then. This bounds what a single
-		// call can take, and leaves room to be seen past the limit.
-		c.MaxFileSize = uint64(max(spec.Limits.Stage, spec.Limits.Tmp)) + 1<<20
+	if spec.Home != "" {
+		c.Write = append(c.Write, wire.Home)
+		c.MaxFileSize = max(c.MaxFileSize, uint64(max(spec.Limits.Home, spec.Limits.Tmp))+1<<20)
 	}
-	if len(spec.Devices) > 0 {
-		// CUDA names its threads through /proc/self/task/*/comm.
-		c.Use, c.Read = append(c.Use, "/proc"), append(c.Read, "/sys")
+	if len(spec.Devices) > 0 || spec.Debug {
+		// CUDA names its threads through /proc/self/task/*/comm, and gdb sets
+		// breakpoints through /proc/PID/mem.
+		c.Use = append(c.Use, "/proc")
 	}
 	if !plan.pids && !weakened("cgroup") {
 		// The kernel counts this per user namespace, and so per sandbox.
@@ -152,10 +192,17 @@ func (spec *Spec) confinement(layout *wire.Layout, plan cgroupPlan) *wire.Confin
 	return c
 }
 
-// environment returns the fixed variables, with extra added or replacing.
-func environment(extra []string) []string {
+// environment returns the fixed variables, with the spec's added or replacing.
+func (spec *Spec) environment() []string {
 	env := []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/tmp", "TMPDIR=/tmp", "LANG=C.UTF-8"}
-	for _, pair := range extra {
+	if spec.Home != "" {
+		env[1] = "HOME=" + wire.Home
+	}
+	if cpus := int(math.Ceil(spec.Limits.CPUs)); cpus < runtime.NumCPU() {
+		// For nproc, OpenMP, BLAS libraries and Python, which do not read the cgroup.
+		env = append(env, fmt.Sprint("OMP_NUM_THREADS=", cpus), fmt.Sprint("PYTHON_CPU_COUNT=", cpus))
+	}
+	for _, pair := range spec.Env {
 		name, _, _ := strings.Cut(pair, "=")
 		env = append(slices.DeleteFunc(env, func(old string) bool { return strings.HasPrefix(old, name+"=") }), pair)
 	}

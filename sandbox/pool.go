@@ -24,7 +24,7 @@ type Pool struct {
 // NewPool starts to build size sandboxes in the background. A spec with a
 // stage is never built ahead, since only one sandbox can hold the stage.
 func NewPool(m *Manager, spec Spec, size int) *Pool {
-	if spec.Stage != "" || size < 0 {
+	if spec.Stage != "" || spec.RepositoryStage != "" || size < 0 {
 		size = 0
 	}
 	p := &Pool{manager: m, spec: spec, ready: make(chan *Sandbox, size), wanted: make(chan struct{}, 1), done: make(chan struct{})}

@@ -17,6 +17,7 @@ const (
 	limitPids   = "pids"
 	limitOutput = "output"
 	limitStage  = "stage"
+	limitHome   = "home"
 )
 
 const (
@@ -41,7 +42,7 @@ func (s *Sandbox) Run(ctx context.Context, cmd Command) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	if err := s.stage.begin(); err != nil {
+	if err := s.quotas.begin(); err != nil {
 		return Result{}, err
 	}
 	w := s.watch(ctx, cmd.Timeout)
@@ -124,12 +125,16 @@ func (s *Sandbox) result(reply *wire.Reply, cause string, truncated, oom, forks 
 		Truncated: truncated,
 		Refused:   nameRefusals(reply.Refused),
 	}
+	full := cause
+	if cause != limitStage && cause != limitHome {
+		full = s.quotas.passed()
+	}
 	switch {
 	case truncated && !result.TimedOut:
 		// Whether the command ended just before the kill is mere timing.
 		result.Limit, result.ExitCode = limitOutput, exitKilled
-	case cause == limitStage || s.stage.full():
-		result.Limit, result.ExitCode = limitStage, exitKilled
+	case full != "":
+		result.Limit, result.ExitCode = full, exitKilled
 	case oom:
 		result.Limit = limitMemory
 	case forks && result.ExitCode != 0: // a program may well cope with a refused fork

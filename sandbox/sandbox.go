@@ -30,7 +30,8 @@ type Sandbox struct {
 	turn                   chan struct{}
 	poller                 *poller
 	views                  views
-	stage                  *stage
+	stageLocks             []*os.File
+	quotas                 quotas
 	oomKills, refusedForks counter
 	listener               net.Listener
 	initEnd, initLog       *os.File
@@ -68,7 +69,8 @@ func newSandbox(m *Manager) (*Sandbox, error) {
 }
 
 // Missing names the layers that this host could not give the sandbox:
-// "landlock", "cgroup", both or neither.
+// "landlock", "cgroup" and "seccomp-listener". Without the last, calls are
+// refused as ever but not counted, and a real folder cannot be renamed.
 func (s *Sandbox) Missing() []string { return slices.Clone(s.missing) }
 
 // Listener accepts the connections made to Spec.ListenPort inside the sandbox.
@@ -147,7 +149,9 @@ func (s *Sandbox) release() {
 	s.poller.close()
 	wire.Close(s.control)
 	s.views.close()
-	s.stage.close()
+	for _, held := range s.stageLocks {
+		unlock(held)
+	}
 }
 
 // takeTurn waits until nothing else uses the sandbox, and brings its view of

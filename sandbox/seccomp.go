@@ -17,22 +17,40 @@ import (
 	profiles "agent-supervisor/seccomp-profiles"
 )
 
-// filters returns the profiles as BPF programs for this architecture.
-var filters = sync.OnceValues(func() (programs [][]byte, err error) {
-	for _, profile := range []string{profiles.Default(), profiles.Terminal()} {
-		program, err := compileProfile(profile)
+var (
+	plainFilters = sync.OnceValues(func() ([][]byte, error) { return compileFilters(profiles.Default()) })
+	debugFilters = sync.OnceValues(func() ([][]byte, error) { return compileFilters(profiles.Default(), profiles.Debug()) })
+)
+
+// filtersFor returns what gives a spec's BPF programs for this architecture.
+func filtersFor(spec *Spec) func() ([][]byte, error) {
+	if spec.Debug {
+		return debugFilters
+	}
+	return plainFilters
+}
+
+// compileFilters joins the lists of allowed calls in one program, and adds the
+// exceptions as a second.
+func compileFilters(allowed ...string) (programs [][]byte, err error) {
+	for _, texts := range [][]string{allowed, {profiles.Terminal()}} {
+		program, err := compileProfile(texts...)
 		if err != nil {
 			return nil, fmt.Errorf("compile the seccomp profile: %w\nhint: the sandbox needs libseccomp 2.5 and a kernel with seccomp filters", err)
 		}
 		programs = append(programs, program)
 	}
 	return programs, nil
-})
+}
 
-func compileProfile(text string) ([]byte, error) {
+func compileProfile(texts ...string) ([]byte, error) {
 	var profile specs.LinuxSeccomp
-	if err := json.Unmarshal([]byte(text), &profile); err != nil {
-		return nil, err
+	for _, text := range texts {
+		var part specs.LinuxSeccomp
+		if err := json.Unmarshal([]byte(text), &part); err != nil {
+			return nil, err
+		}
+		profile.DefaultAction, profile.Syscalls = part.DefaultAction, append(profile.Syscalls, part.Syscalls...)
 	}
 	// What a profile refuses by default goes to init, which counts the call
 	// and fails it. Refusals with a rule of their own stay silent.

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"io"
 	"time"
+
+	"agent-supervisor/sandbox/internal/wire"
 )
 
 // Errors that callers tell apart with errors.Is.
@@ -17,6 +19,9 @@ var (
 	ErrClosed = errors.New("the sandbox has stopped")
 )
 
+// KeptHome is where a sandbox sees Spec.Home.
+const KeptHome = wire.Home
+
 // Spec describes a sandbox. The zero value is the narrowest: an empty
 // read-only workspace in which nothing may be executed.
 type Spec struct {
@@ -25,6 +30,21 @@ type Spec struct {
 	// Stage makes the workspace writable. It is a host folder, made if
 	// missing, that receives every change while Workspace stays untouched.
 	Stage string
+	// SamePath shows the workspace at its host path, with links resolved, and
+	// makes /workspace a link to it.
+	SamePath bool
+	// Repository is a further host folder, shown at its own path: the git folder
+	// of a workspace that is a linked worktree. RepositoryStage is to it what
+	// Stage is to Workspace.
+	Repository, RepositoryStage string
+	// Home is a host folder, made if missing, that is shown writable at KeptHome
+	// and is HOME. Without one, HOME is /tmp.
+	Home string
+	// Etc lists more of the host's /etc. What every user can read there is
+	// copied when the sandbox is built.
+	Etc []string
+	// Debug lets a command trace its own processes.
+	Debug bool
 	// Mounts are further host folders or files, always read-only.
 	Mounts []Mount
 	// Hide lists names or relative paths (".ssh", ".env.*", ".config/gh") to
@@ -72,6 +92,7 @@ type Limits struct {
 	CPUs   float64 // default 2
 	Tmp    int64   // bytes in each of /tmp and /dev/shm; default half of Memory
 	Stage  int64   // bytes of staged changes; default 1 GiB
+	Home   int64   // bytes in Spec.Home; default 10 GiB
 }
 
 // Program is a file to execute, by its path in the sandbox, and its
@@ -121,7 +142,7 @@ type Result struct {
 	ExitCode int
 	TimedOut bool
 	// Limit names what stopped the command: "memory", "pids", "output",
-	// "stage", or "" for nothing.
+	// "stage", "home", or "" for nothing.
 	Limit string
 	// Truncated reports that output was dropped.
 	Truncated bool

@@ -61,13 +61,11 @@ func (s *Sandbox) build(ctx context.Context, spec *Spec, layout *wire.Layout) er
 	if s.missing, err = missingLayers(spec, plan); err != nil {
 		return err
 	}
-	if spec.Stage != "" {
-		if s.stage, err = openStage(spec.Stage, spec.Workspace, spec.Limits.Stage); err != nil {
-			return err
-		}
-		layout.Stage = s.stage.dir
+	if err := s.openFolders(spec, layout); err != nil {
+		return err
 	}
 	s.pins = pinFiles(spec, layout)
+	filters := filtersFor(spec)
 	go filters() //nolint:errcheck // compiles while the sandbox starts; the error is read in confine
 
 	trees, err := s.manager.host.openTrees(layout)
@@ -81,10 +79,10 @@ func (s *Sandbox) build(ctx context.Context, spec *Spec, layout *wire.Layout) er
 
 	started := make(chan error, 1)
 	s.launched.Add(1)
-	go s.own(home, containerConfig(spec, plan.config(s.name, spec.Limits)), plan, started)
+	go s.own(home, containerConfig(s.name, spec, plan), plan, started)
 	err = s.mount(spec, layout, trees)
 	if err == nil {
-		err = s.confine(spec.confinement(layout, plan))
+		err = s.confine(spec.confinement(layout, plan), filters)
 	}
 	if err != nil {
 		s.kill()
@@ -178,7 +176,7 @@ func (s *Sandbox) attach(container *libcontainer.Container, plan cgroupPlan) err
 
 // mount has the first process assemble the root, and hides names in it.
 func (s *Sandbox) mount(spec *Spec, layout *wire.Layout, trees []int) error {
-	handles, err := s.handshake(&wire.Request{Op: wire.OpBuild, Layout: layout}, trees...)
+	_, handles, err := s.handshake(&wire.Request{Op: wire.OpBuild, Layout: layout}, trees...)
 	if err != nil {
 		return err
 	}
@@ -190,16 +188,19 @@ func (s *Sandbox) mount(spec *Spec, layout *wire.Layout, trees []int) error {
 }
 
 // confine has init lock itself down, and collects what it hands out.
-func (s *Sandbox) confine(c *wire.Confinement) (err error) {
+func (s *Sandbox) confine(c *wire.Confinement, filters func() ([][]byte, error)) (err error) {
 	c.Landlock = !slices.Contains(s.missing, "landlock")
 	if !weakened("seccomp") {
 		if c.Filters, err = filters(); err != nil {
 			return err
 		}
 	}
-	fds, err := s.handshake(&wire.Request{Op: wire.OpConfine, Confinement: c})
+	reply, fds, err := s.handshake(&wire.Request{Op: wire.OpConfine, Confinement: c})
 	if err != nil {
 		return err
+	}
+	if reply.Deaf {
+		s.missing = append(s.missing, "seccomp-listener")
 	}
 	if len(fds) != 1+min(c.ListenPort, 1) {
 		wire.Close(fds...)
@@ -214,16 +215,16 @@ func (s *Sandbox) confine(c *wire.Confinement) (err error) {
 	return err
 }
 
-func (s *Sandbox) handshake(request *wire.Request, fds ...int) ([]int, error) {
+func (s *Sandbox) handshake(request *wire.Request, fds ...int) (*wire.Reply, []int, error) {
 	if err := s.send(request, fds...); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	reply, fds, err := s.receive()
 	if err == nil && reply.Error != "" {
 		wire.Close(fds...)
-		return nil, errors.New(reply.Error)
+		return nil, nil, errors.New(reply.Error)
 	}
-	return fds, err
+	return reply, fds, err
 }
 
 // lastWords returns the first line that init wrote to its standard error.

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agent-supervisor/internal/system"
 	"agent-supervisor/sandbox/internal/resident"
 	"agent-supervisor/sandbox/internal/rootfs"
 	"agent-supervisor/sandbox/internal/wire"
@@ -41,7 +42,7 @@ func newViews(layout *wire.Layout, spec *Spec, handles []int) (views, error) {
 		v := &view{
 			pin:      newPin(source.Path),
 			overlay:  handles[len(vs.list)+1],
-			writable: layout.Stage != "" && source.Target == wire.Workspace,
+			writable: source.Stage != "",
 			mask:     newMask(spec, layout, i, handles[0]),
 		}
 		vs.list = append(vs.list, v)
@@ -100,10 +101,13 @@ func pinFiles(spec *Spec, layout *wire.Layout) (pins []pin) {
 	for _, source := range layout.Sources {
 		pins = append(pins, newPin(source.Path))
 	}
+	if layout.Home != "" {
+		pins = append(pins, newPin(layout.Home))
+	}
 	if spec.AnyExecutable {
 		return pins
 	}
-	for _, path := range resident.WithInterpreters(onHost(spec.Executables, layout), environment(spec.Env)) {
+	for _, path := range resident.WithInterpreters(onHost(spec.Executables, layout), spec.environment()) {
 		pins = append(pins, newPin(path))
 	}
 	return pins
@@ -112,7 +116,10 @@ func pinFiles(spec *Spec, layout *wire.Layout) (pins []pin) {
 // onHost returns the host's paths behind those of the sandbox that have one.
 func onHost(paths []string, layout *wire.Layout) (found []string) {
 	for _, path := range paths {
-		for _, folder := range rootfs.SystemFolders() {
+		if rest, ok := strings.CutPrefix(path, wire.Workspace+"/"); ok {
+			path = layout.Workdir + "/" + rest
+		}
+		for _, folder := range system.Folders() {
 			if strings.HasPrefix(path, folder+"/") {
 				found = append(found, path)
 			}

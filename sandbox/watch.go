@@ -98,14 +98,14 @@ func (w *watch) sendKill() {
 
 func (w *watch) patrol() {
 	// Measuring may take a while, and needs nothing that the lock guards.
-	full := w.s.stage.full()
+	full := w.s.quotas.passed()
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.over {
 		return
 	}
-	if full {
-		w.stopLocked(limitStage)
+	if full != "" {
+		w.stopLocked(full)
 	}
 	if !w.deadline.IsZero() && !time.Now().Before(w.deadline) {
 		w.stopLocked(causeTimeout)

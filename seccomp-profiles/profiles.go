@@ -1,6 +1,6 @@
 // Package profiles holds the sandbox's seccomp profiles, in the JSON format of
-// the OCI runtime specification. A system call must pass both. Names that an
-// architecture lacks are skipped there.
+// the OCI runtime specification. A system call must pass the default one and
+// the terminal's. Names that an architecture lacks are skipped there.
 package profiles
 
 import _ "embed" // for the profiles
@@ -10,6 +10,12 @@ var defaultProfile string
 
 //go:embed terminal.json
 var terminalProfile string
+
+//go:embed debug.json
+var debugProfile string
+
+// Debug returns the calls that are added to the default profile for debuggers.
+func Debug() string { return debugProfile }
 
 // Default returns the profile that refuses every call it does not list.
 func Default() string { return defaultProfile }

@@ -32,7 +32,7 @@ func (s *server) setUp() error {
 	if err == nil {
 		err = s.confine(request.Confinement)
 	}
-	return errors.Join(err, answer(&wire.Reply{}, err, fds...))
+	return errors.Join(err, answer(&wire.Reply{Deaf: s.refusals < 0 && len(request.Confinement.Filters) > 0}, err, fds...))
 }
 
 // export opens what the supervisor wants from inside: the sealed binary, for
@@ -90,7 +90,7 @@ func (s *server) confine(c *wire.Confinement) (err error) {
 			return fmt.Errorf("apply Landlock: %w", err)
 		}
 	}
-	if s.refusals, err = loadFilters(c.Filters); err != nil {
+	if s.refusals, err = loadFilters(c); err != nil {
 		return fmt.Errorf("load the seccomp filter: %w", err)
 	}
 	return nil

@@ -106,7 +106,7 @@ func (s *server) wait(pids []int, reply *wire.Reply) error {
 			}
 		}
 		if fds[1].Revents&unix.POLLIN != 0 {
-			refuse(s.refusals, reply)
+			answerCall(s.refusals, reply)
 		}
 		if fds[2].Revents != 0 {
 			reply.Killed, reply.ExitCode = true, 128+int(unix.SIGKILL)
@@ -136,6 +136,10 @@ func ended(yield func(pid, code int) bool) {
 		if err != nil || pid == 0 {
 			return
 		}
+		if status.Stopped() {
+			release(pid, status.StopSignal())
+			continue
+		}
 		code := status.ExitStatus()
 		if status.Signaled() {
 			code = 128 + int(status.Signal())
@@ -145,6 +149,14 @@ func ended(yield func(pid, code int) bool) {
 		}
 	}
 	_ = unix.Kill(unix.Getpid(), unix.SIGCHLD)
+}
+
+// release lets go of a child that has made init its tracer, with PTRACE_TRACEME.
+func release(pid int, signal unix.Signal) {
+	if signal == unix.SIGTRAP { // that of its exec
+		signal = 0
+	}
+	_, _, _ = unix.RawSyscall6(unix.SYS_PTRACE, unix.PTRACE_DETACH, uintptr(pid), 0, uintptr(signal), 0, 0) // it may have been killed
 }
 
 // killAll kills and reaps every other process in the sandbox. All of them

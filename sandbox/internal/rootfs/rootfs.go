@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agent-supervisor/internal/system"
 	"agent-supervisor/sandbox/internal/wire"
 )
 
@@ -47,7 +48,7 @@ func Serve() bool {
 // behind, and no host path shows in an overlay's options.
 type builder struct {
 	layout  *wire.Layout
-	sources []string // where each source, and then the stage, can be reached
+	sources []string // where each source, and then each writable folder, can be reached
 	handles []int    // the scratch folder, then each folder's overlay
 }
 
@@ -68,18 +69,41 @@ func (b *builder) build(trees []int) error {
 	if err := b.attachTrees(trees); err != nil {
 		return err
 	}
-	if err := mountTmpfs(Root, "mode=755,size=1m"); err != nil {
+	if err := mountTmpfs(Root, "mode=755,size=16m"); err != nil {
 		return err
 	}
-	if err := addSystem(b.layout.TmpSize); err != nil {
+	if err := addSystem(b.layout); err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(b.layout.Sources, func(s wire.Source) bool { return s.Target == wire.Workspace }) {
-		if err := mountTmpfs(Root+wire.Workspace, "ro,mode=755,size=4k"); err != nil {
-			return err
-		}
+	if err := b.addWorkspace(); err != nil {
+		return err
+	}
+	if err := b.addHome(); err != nil {
+		return err
 	}
 	return b.addSources()
+}
+
+// addWorkspace makes /workspace: a mount point, an empty folder, or a link.
+func (b *builder) addWorkspace() error {
+	if b.layout.Workdir != wire.Workspace {
+		return os.Symlink(b.layout.Workdir, Root+wire.Workspace)
+	}
+	err := os.Mkdir(Root+wire.Workspace, 0o755)
+	if err != nil || slices.ContainsFunc(b.layout.Sources, func(s wire.Source) bool { return s.Target == wire.Workspace }) {
+		return err
+	}
+	return mountTmpfs(Root+wire.Workspace, "ro,mode=755,size=4k")
+}
+
+func (b *builder) addHome() error {
+	if b.layout.Home == "" {
+		return nil
+	}
+	if err := os.MkdirAll(Root+wire.Home, 0o755); err != nil {
+		return err
+	}
+	return bind(b.sources[len(b.sources)-1], Root+wire.Home, 0)
 }
 
 func (b *builder) openSources() error {
@@ -87,10 +111,7 @@ func (b *builder) openSources() error {
 	for _, source := range b.layout.Sources {
 		paths = append(paths, source.Path)
 	}
-	if b.layout.Stage != "" {
-		paths = append(paths, b.layout.Stage)
-	}
-	for _, path := range paths {
+	for _, path := range append(paths, b.layout.Writable()...) {
 		fd, err := unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0)
 		if err != nil {
 			return fmt.Errorf("open %s: %w", path, err)
@@ -130,16 +151,16 @@ func (b *builder) attachTrees(trees []int) error {
 }
 
 // addSystem adds what every sandbox has.
-func addSystem(tmpSize int64) error {
-	for _, dir := range []string{"/etc", "/tmp", wire.Workspace} {
+func addSystem(layout *wire.Layout) error {
+	for _, dir := range []string{"/etc", "/tmp", "/sys", "/sys/fs", "/sys/fs/cgroup"} {
 		if err := os.Mkdir(Root+dir, 0o755); err != nil {
 			return err
 		}
 	}
-	if err := mountTmpfs(Root+"/tmp", fmt.Sprintf("mode=1777,size=%d", tmpSize)); err != nil {
+	if err := mountTmpfs(Root+"/tmp", fmt.Sprintf("mode=1777,size=%d", layout.TmpSize)); err != nil {
 		return err
 	}
-	for _, path := range SystemFolders() {
+	for _, path := range system.Folders() {
 		if link, err := os.Readlink(path); err == nil {
 			if err := os.Symlink(link, Root+path); err != nil {
 				return err
@@ -148,46 +169,34 @@ func addSystem(tmpSize int64) error {
 			return err
 		}
 	}
-	for _, name := range []string{"ld.so.cache", "alternatives", "localtime", "ssl/certs", "pki/tls/certs", "pki/ca-trust/extracted"} {
-		if err := share("/etc/" + name); err != nil {
-			return err
-		}
-	}
-	return inventEtc()
-}
-
-// SystemFolders returns the host's folders of programs and libraries.
-func SystemFolders() []string {
-	return []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"}
-}
-
-func inventEtc() error {
-	for name, text := range map[string]string{
-		"passwd":        "sandbox:x:1000:1000:sandbox:/tmp:/bin/sh\nnobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n",
-		"group":         "sandbox:x:1000:\nnogroup:x:65534:\n",
-		"hosts":         "127.0.0.1 localhost " + Hostname + "\n::1 localhost\n",
-		"hostname":      Hostname + "\n",
-		"nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
-	} {
-		if err := os.WriteFile(Root+"/etc/"+name, []byte(text), 0o644); err != nil {
-			return err
-		}
-	}
-	return errors.Join(
-		os.Symlink("../proc/self/mounts", Root+"/etc/mtab"),
-		os.Symlink("../usr/lib/os-release", Root+"/etc/os-release"))
-}
-
-// share shows a host path at the same place, read-only, if the host has it.
-func share(path string) error {
-	info, err := os.Stat(path)
-	if err != nil {
-		return nil //nolint:nilerr // hosts differ in what they have
-	}
-	if err := makeMountPoint(Root+path, info.IsDir()); err != nil {
+	if err := errors.Join(inventEtc(layout), copyEtc(layout.Etc)); err != nil {
 		return err
 	}
-	return bindReadOnly(path, Root+path)
+	for _, path := range system.Files() {
+		if err := share(path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// share shows a host path at the same place, read-only, if the host has it
+// and lets everyone read it.
+func share(path string) error {
+	info, err := os.Stat(path)
+	if err != nil || !public(info) {
+		return nil //nolint:nilerr // hosts differ in what they have
+	}
+	// What copyEtc has put there may be a link, which here leads to the host.
+	switch copied, err := os.Lstat(Root + path); {
+	case err != nil:
+		if err := makeMountPoint(Root+path, info.IsDir()); err != nil {
+			return err
+		}
+	case copied.Mode().Type() != info.Mode().Type():
+		return nil
+	}
+	return bind(path, Root+path, unix.MOUNT_ATTR_RDONLY)
 }
 
 func makeMountPoint(path string, folder bool) error {
@@ -207,11 +216,11 @@ func mountTmpfs(target, options string) error {
 	return nil
 }
 
-func bindReadOnly(source, target string) error {
+func bind(source, target string, attributes uint64) error {
 	err := unix.Mount(source, target, "", unix.MS_BIND|unix.MS_REC, "")
 	if err == nil {
 		err = unix.MountSetattr(unix.AT_FDCWD, target, unix.AT_RECURSIVE, &unix.MountAttr{
-			Attr_set: unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV,
+			Attr_set: attributes | unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV,
 		})
 	}
 	if err != nil {

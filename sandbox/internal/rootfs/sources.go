@@ -18,11 +18,8 @@ import (
 
 // addSources mounts the configured folders and files.
 func (b *builder) addSources() error {
-	sources, stage := slices.Clone(b.layout.Sources), ""
-	paths := slices.Clone(b.sources[:len(sources)])
-	if b.layout.Stage != "" {
-		stage = b.sources[len(sources)]
-	}
+	sources := slices.Clone(b.layout.Sources)
+	paths, stages := slices.Clone(b.sources[:len(sources)]), b.sources[len(sources):]
 	for target, data := range b.layout.Files {
 		name := "file" + strconv.Itoa(len(paths))
 		if err := os.WriteFile(name, data, 0o644); err != nil {
@@ -31,6 +28,9 @@ func (b *builder) addSources() error {
 		sources, paths = append(sources, wire.Source{Path: target, Target: target}), append(paths, name)
 	}
 	targets, err := makeTargets(sources)
+	if err == nil {
+		err = fixParents(targets)
+	}
 	if err != nil {
 		return err
 	}
@@ -41,14 +41,32 @@ func (b *builder) addSources() error {
 		}
 		switch {
 		case !source.Folder:
-			err = bindReadOnly(paths[i], targets[i])
-		case source.Target == wire.Workspace:
-			err = b.addFolder(i, targets[i], stage)
+			err = bind(paths[i], targets[i], unix.MOUNT_ATTR_RDONLY)
+		case source.Stage != "":
+			err, stages = b.addFolder(i, targets[i], stages[0]), stages[1:]
 		default:
 			err = b.addFolder(i, targets[i], "")
 		}
 		if err != nil {
 			return fmt.Errorf("cannot show %s in the sandbox: %w", source.Path, err)
+		}
+	}
+	return nil
+}
+
+// fixParents makes a mount point of each folder in /tmp that leads to a target.
+// A command could otherwise rename one, and put files of its own at the path of
+// a read-only mount.
+func fixParents(targets []string) error {
+	parents := map[string]bool{}
+	for _, target := range targets {
+		for dir := filepath.Dir(target); strings.HasPrefix(dir, Root+"/tmp/"); dir = filepath.Dir(dir) {
+			parents[dir] = true
+		}
+	}
+	for _, dir := range slices.Sorted(maps.Keys(parents)) {
+		if err := bind(dir, dir, 0); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -8,8 +8,11 @@ import "syscall"
 // ControlFD is init's end of the socket.
 const ControlFD = 3
 
-// Workspace is the working directory of every command.
+// Workspace is, or is a link to, the working directory of every command.
 const Workspace = "/workspace"
+
+// Home is where a kept home is shown.
+const Home = "/home/kept"
 
 // InitThreads is the number of threads that init keeps. They are granted on
 // top of the sandbox's process limit.
@@ -47,18 +50,35 @@ type Request struct {
 
 // Layout describes the sandbox's file system.
 type Layout struct {
-	// Sources are in the order of mounting. If descriptors come with the
-	// request, they stand for each source's Path and then for Stage.
+	// Sources are in the order of mounting.
 	Sources []Source
-	Stage   string
+	Workdir string   // the workspace's target
+	Home    string   // a host folder, shown writable
+	Etc     []string // more of the host's /etc
 	Files   map[string][]byte
 	TmpSize int64
+}
+
+// Writable lists the host folders that are written: each stage, then the home.
+// If descriptors come with the request, they stand for each source's Path and
+// then for these.
+func (l *Layout) Writable() (dirs []string) {
+	for _, source := range l.Sources {
+		if source.Stage != "" {
+			dirs = append(dirs, source.Stage)
+		}
+	}
+	if l.Home != "" {
+		dirs = append(dirs, l.Home)
+	}
+	return dirs
 }
 
 // Source is a host folder or file and its place in the sandbox.
 type Source struct {
 	Path, Target string
 	Folder       bool
+	Stage        string // the host folder that takes its changes, if it may change
 }
 
 // Confinement is what init applies to itself, and so to every command.
@@ -69,6 +89,7 @@ type Confinement struct {
 	Read, Write, Use, Exec    []string // Use: existing files may be written
 	MaxProcesses, MaxFileSize uint64   // resource limits; 0 leaves one as it is
 	ListenPort                int
+	MovesFolders              bool // init sees each rename first
 }
 
 // Program is one stage of a command.
@@ -90,6 +111,7 @@ type Reply struct {
 	Names                 [][]byte      `json:",omitempty"`
 	Entries               []Entry       `json:",omitempty"`
 	Total, Files, Folders int           `json:",omitempty"`
+	Deaf                  bool          `json:",omitempty"` // init could not have seccomp's listener
 }
 
 // Entry is one name in a folder, with its st_mode.
