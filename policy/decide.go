@@ -102,7 +102,7 @@ func (p *Policy) whyUnlisted(prog program, word string) string {
 	case namesake && strings.Contains(word, "/"):
 		return fmt.Sprintf("%s; for the installed program write %s without a path", unlisted, show(path.Base(word)))
 	case word == "cd" || word == "pushd":
-		return unlisted + "; every command starts in " + workspace + ", so give paths from there"
+		return unlisted + "; every command starts in " + cmp.Or(prog.workspace, workspace) + ", so give paths from there"
 	case strings.ContainsAny(word, " \t"):
 		return unlisted + "; give the program and each argument as separate words"
 	}

@@ -54,6 +54,12 @@ type Environment struct {
 	// Glob lists the paths that match a pattern in the syntax of
 	// filepath.Match. Nil leaves patterns as they are.
 	Glob func(pattern string) ([]string, error)
+	// Workspace is the folder that commands start in, if /workspace is only a
+	// link to it. Rules mean the same files under either name.
+	Workspace string
+	// Mounts lists read-only folders. The name of a program in one counts even
+	// if the folder lies in /tmp.
+	Mounts []string
 }
 
 // Verdict is the decision on one command.

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"os"
 	"path"
 	"slices"
@@ -16,7 +17,7 @@ var (
 	systemFolders = []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"}
 	// A model may have chosen what a file in one of these holds, so its name
 	// says nothing.
-	untrustedFolders = []string{workspace, "/tmp", "/dev/shm", "/inbox"}
+	untrustedFolders = []string{workspace, "/tmp", "/dev/shm", "/inbox", "/home/kept"}
 )
 
 // A program is the first word of a command, resolved.
@@ -27,6 +28,8 @@ type program struct {
 	name string
 	// installed reports that the bare name stands for this very file.
 	installed bool
+	// workspace is as in Environment.
+	workspace string
 }
 
 func resolve(word string, env Environment) program {
@@ -42,17 +45,28 @@ func resolve(word string, env Environment) program {
 	if !ok {
 		found = ""
 	}
-	prog := program{path: found, name: name, installed: true}
+	prog := program{path: found, name: name, installed: true, workspace: env.Workspace}
 	if name != word {
 		// The cleaned path is also the one that runs, so a link before a ".."
 		// cannot lead anywhere else.
-		prog.path = absolute(word)
+		prog.path = absoluteFrom(cmp.Or(env.Workspace, workspace), word)
 		prog.installed = sameFile(prog.path, found) || !ok && slices.Contains(systemFolders, path.Dir(prog.path))
 	}
-	if untrusted(prog.path) {
-		return program{path: prog.path}
+	file := prog.logical(prog.path)
+	mounted := slices.ContainsFunc(env.Mounts, func(dir string) bool { return file == dir || beneath(file, dir) })
+	if untrusted(file) && !mounted {
+		return program{path: prog.path, workspace: env.Workspace}
 	}
 	return prog
+}
+
+// logical spells a path as it would be with the workspace at /workspace. So a
+// rule for a folder above the workspace's own path does not reach into it.
+func (p program) logical(file string) string {
+	if p.workspace != "" && strings.HasPrefix(file+"/", p.workspace+"/") {
+		return workspace + file[len(p.workspace):]
+	}
+	return file
 }
 
 func lookInSystemFolders(name string) (string, bool) {
@@ -71,10 +85,10 @@ func (p program) is(pattern string) bool {
 		return true
 	}
 	if dir, ok := folderOf(pattern); ok {
-		return beneath(p.path, dir)
+		return beneath(p.logical(p.path), p.logical(dir))
 	}
 	if isPath(pattern) {
-		return sameFile(p.path, absolute(pattern))
+		return sameFile(p.logical(p.path), p.logical(absolute(pattern)))
 	}
 	return p.installed && p.name == pattern
 }
@@ -93,11 +107,13 @@ func folderOf(pattern string) (string, bool) {
 	return absolute(strings.TrimSuffix(pattern, "*")), true
 }
 
-func absolute(file string) string {
+func absolute(file string) string { return absoluteFrom(workspace, file) }
+
+func absoluteFrom(dir, file string) string {
 	if path.IsAbs(file) {
 		return path.Clean(file)
 	}
-	return path.Join(workspace, file)
+	return path.Join(dir, file)
 }
 
 func untrusted(file string) bool {

@@ -37,7 +37,7 @@ declined if that is true.`,
   supervisor ask --yes --json "How many notes mention Lisbon?"
   supervisor ask --session archive`,
 	}
-	addTargetFlags(cmd, &request.Target)
+	addCommandTargetFlags(cmd, &request.Target)
 	addYesFlag(cmd, &request.Target)
 	cmd.RunE = a.withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
 		talk := conversation{client: c, request: request, person: findPerson(false), json: a.json}
@@ -109,7 +109,7 @@ func (c conversation) chat(ctx context.Context) error {
 
 func (c conversation) reset(ctx context.Context) error {
 	_, err := client.Post[api.Settled](ctx, c.client, resetPath, api.ResetRequest{
-		Agent: c.request.Agent, Session: c.request.Session, Scratch: c.request.Scratch,
+		Agent: c.request.Agent, Session: c.request.Session, Scratch: c.request.Scratch, Here: c.request.Here,
 	})
 	return err
 }

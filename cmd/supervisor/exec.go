@@ -38,7 +38,7 @@ truncated, rule, reason and duration_ms.`,
   echo hello | supervisor exec --yes -i -- cat`,
 		Annotations: map[string]string{passesExitCode: ""},
 	}
-	addTargetFlags(cmd, &request.Target)
+	addCommandTargetFlags(cmd, &request.Target)
 	addYesFlag(cmd, &request.Target)
 	cmd.Flags().BoolVarP(&request.Stdin, "stdin", "i", false, "pass standard input to the command")
 	command := addCommandFlag(cmd)
@@ -109,11 +109,6 @@ func reportResult(result pipeline.Result) {
 	default:
 		warn(result.Reason)
 	}
-}
-
-func addTargetFlags(cmd *cobra.Command, target *api.Target) {
-	cmd.Flags().StringVar(&target.Agent, "agent", "", "the agent's `NAME` (default \"default\")")
-	cmd.Flags().StringVar(&target.Session, "session", "", "the `NAME` of the session")
 }
 
 func addYesFlag(cmd *cobra.Command, target *api.Target) {

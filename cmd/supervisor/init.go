@@ -21,7 +21,8 @@ func newInitCommand(a *app) *cobra.Command {
 		Short: "Write a short starter configuration",
 		Long: `Write a short commented configuration to the file named by --config, or else to
 agent-supervisor/supervisor.toml in your configuration folder. An existing file
-is never replaced.`,
+is never replaced. With a workspace, the toolchains that your PATH and the project
+point to become read-only mounts.`,
 		Example: `  supervisor init --workspace ~/notes
   supervisor init --preset develop --workspace ~/src/project`,
 		Args: cobra.NoArgs,
@@ -30,8 +31,17 @@ is never replaced.`,
 			if named := cmp.Or(a.configFlag, os.Getenv("SUPERVISOR_CONFIG")); named != "" {
 				path, err = filepath.Abs(named)
 			}
+			wanted, found := config.Here{Preset: preset}, ""
+			if preset == "develop" {
+				workspace = cmp.Or(workspace, ".")
+			}
+			if err == nil && workspace != "" {
+				if wanted.Folder, err = filepath.Abs(workspace); err == nil {
+					found = findToolchains(&wanted)
+				}
+			}
 			if err == nil {
-				err = config.WriteStarter(path, preset, workspace)
+				err = config.WriteStarter(path, wanted)
 			}
 			switch {
 			case err != nil:
@@ -39,7 +49,10 @@ is never replaced.`,
 			case a.json:
 				return printJSON(map[string]string{"config": path})
 			}
-			_, err = fmt.Printf("wrote %s\nnext: supervisor doctor\n", escape.Line(path))
+			if found != "" {
+				found = escape.Line(found) + "\n"
+			}
+			_, err = fmt.Printf("wrote %s\n%snext: supervisor doctor\n", escape.Line(path), found)
 			return err
 		},
 	}

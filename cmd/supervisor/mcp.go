@@ -24,10 +24,11 @@ otherwise waits in "supervisor approvals" of a running service.`,
 		Example: `  {"mcpServers": {"supervisor": {"command": "supervisor", "args": ["mcp", "--agent", "builder"]}}}`,
 		Args:    cobra.NoArgs,
 	}
-	addTargetFlags(cmd, &target)
+	addCommandTargetFlags(cmd, &target)
 	cmd.RunE = a.withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
 		server := &mcp.Server{
-			Client: c, Version: version, Agent: target.Agent, Session: target.Session, Scratch: scratchSession("mcp"), Notice: warn,
+			Client: c, Version: version, Agent: target.Agent, Session: target.Session, Here: target.Here,
+			Scratch: scratchSession("mcp"), Notice: warn,
 		}
 		defer dropScratch(cmd.Context(), c, server.Agent, server.Scratch)
 		return server.Serve(cmd.Context(), &sdk.StdioTransport{})

@@ -44,7 +44,7 @@ With --json it prints one object: decision, stages, rule, reason and programs.`,
 		Example: `  supervisor policy explain -c 'tail -f log'
   supervisor policy explain --json --agent builder -- make test`,
 	}
-	addTargetFlags(cmd, &request.Target)
+	addCommandTargetFlags(cmd, &request.Target)
 	command := addCommandFlag(cmd)
 	cmd.RunE = a.withClient(func(cmd *cobra.Command, c *client.Client, args []string) (err error) {
 		if request.Command, err = command(args); err != nil {

@@ -30,7 +30,7 @@ key. Those commands are neither approved nor recorded one by one.`,
   supervisor run --yes -- python3 agent.py`,
 		Annotations: map[string]string{passesExitCode: ""},
 	}
-	addTargetFlags(cmd, &request.Target)
+	addCommandTargetFlags(cmd, &request.Target)
 	addYesFlag(cmd, &request.Target)
 	cmd.Flags().SetInterspersed(false)
 	cmd.RunE = a.withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {

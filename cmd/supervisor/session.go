@@ -43,21 +43,23 @@ agent, channel, sender, trust, turns, open and last_used.`,
 
 func newSessionResetCommand(a *app) *cobra.Command {
 	var target api.Target
+	var home bool
 	cmd := &cobra.Command{
 		Use:   "reset [flags] [ID | NAME]",
 		Short: "Forget a session's conversation and end its sandbox",
 		Long: `Forget a session's conversation, and end its sandbox, standing approvals and
 attachments. Staged changes and memories stay. A name means one of your own
 sessions; an id, from "session list", can mean that of any channel.`,
-		Example: "  supervisor session reset archive\n  supervisor session reset --agent builder --session main",
+		Example: "  supervisor session reset archive\n  supervisor session reset --agent builder --session main\n  supervisor session reset --here --home",
 		Args:    cobra.MaximumNArgs(1),
 	}
 	addTargetFlags(cmd, &target)
+	cmd.Flags().BoolVar(&home, "home", false, "also empty the kept home, which the agent's other sessions share")
 	cmd.RunE = a.withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
 		if len(args) > 0 && target.Session != "" {
 			return usageError(cmd, errors.New("the session is named twice"))
 		}
-		request := api.ResetRequest{Agent: target.Agent, Session: target.Session + strings.Join(args, "")}
+		request := api.ResetRequest{Agent: target.Agent, Session: target.Session + strings.Join(args, ""), Here: target.Here, Home: home}
 		settled, err := client.Post[api.Settled](cmd.Context(), c, resetPath, request)
 		switch {
 		case err != nil:

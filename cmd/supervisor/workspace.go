@@ -27,7 +27,7 @@ func newWorkspaceCommand(a *app) *cobra.Command {
 			for _, path := range paths {
 				options.Paths = append(options.Paths, workspace.Path(path))
 			}
-			return run(cmd.Context(), c, api.WorkspaceRequest{Agent: target.Agent, Session: target.Session, Options: options})
+			return run(cmd.Context(), c, api.WorkspaceRequest{Agent: target.Agent, Session: target.Session, Here: target.Here, Options: options})
 		})
 		return cmd
 	}

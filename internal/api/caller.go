@@ -3,8 +3,11 @@ package api
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
+	"os"
+	"strconv"
 
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/approval"
@@ -17,6 +20,8 @@ import (
 type Target struct {
 	Agent   string `json:"agent,omitempty"`
 	Session string `json:"session,omitempty"`
+	// Here asks for an agent made for a folder, which starts from Agent.
+	Here *config.Here `json:"here,omitempty"`
 	// Approve answers in advance. It counts only at host trust.
 	Approve bool `json:"approve,omitempty"`
 	// Prompt says that the client of a stream can ask a person.
@@ -63,11 +68,34 @@ func (a *API) admit(r *http.Request, target Target) (pipeline.Caller, config.Gra
 		return caller, grant, cmp.Or[error](a.Pipeline.Record(caller, denial), &StatusError{http.StatusForbidden, refusal})
 	}
 	caller.Agent = cmp.Or(target.Agent, grant.Agent)
+	if _, folder := config.SplitAgent(caller.Agent); folder != "" || target.Here != nil {
+		if refusal := mayWorkHere(caller); refusal != nil {
+			denial := audit.Record{Event: audit.EventDenied, Decision: "deny", Layer: audit.LayerChannel, Rule: "here", Reason: refusal.Error()}
+			return caller, grant, cmp.Or[error](a.Pipeline.Record(caller, denial), &StatusError{http.StatusForbidden, refusal})
+		}
+	}
+	if caller.Here = target.Here; caller.Here != nil {
+		base, _ := config.SplitAgent(caller.Agent)
+		caller.Agent = caller.Here.Name(base)
+	}
 	caller, err := a.Pipeline.Normalize(caller)
 	if err != nil {
 		return caller, grant, badRequest(err)
 	}
 	return caller, grant, nil
+}
+
+// mayWorkHere keeps a folder that no configuration names from all but those who
+// could read it, or show it to an agent, without the service.
+func mayWorkHere(c pipeline.Caller) error {
+	switch {
+	case c.Trust != config.HostTrust:
+		return errors.New("--here needs host trust, which this route does not give\nhint: give the folder an agent in the configuration")
+	case c.Sender != "0" && c.Sender != strconv.Itoa(os.Getuid()):
+		return errors.New("--here is for the user that the service runs as, and this is another user's service\n" +
+			"hint: write a configuration of your own, which then takes its place: supervisor init")
+	}
+	return nil
 }
 
 // approver returns who settles a request's ask decisions. The stream is nil

@@ -89,7 +89,10 @@ type ResetRequest struct {
 	Session string `json:"session,omitempty"`
 	// Scratch is as in AskRequest. With it, a session that holds nothing yet
 	// is no error.
-	Scratch string `json:"scratch,omitempty"`
+	Scratch string       `json:"scratch,omitempty"`
+	Here    *config.Here `json:"here,omitempty"`
+	// Home empties the kept home too, and needs no session.
+	Home bool `json:"home,omitempty"`
 }
 
 func (a *API) resetSession(w http.ResponseWriter, r *http.Request) error {
@@ -97,25 +100,31 @@ func (a *API) resetSession(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	caller, _, err := a.admit(r, Target{Agent: body.Agent, Session: body.Session})
+	caller, _, err := a.admit(r, Target{Agent: body.Agent, Session: body.Session, Here: body.Here})
 	if err != nil {
 		return err
 	}
-	if caller.Session = cmp.Or(caller.Session, body.Scratch); caller.Session == "" {
+	if caller.Session = cmp.Or(caller.Session, body.Scratch); caller.Session == "" && !body.Home {
 		return badRequest(errors.New("no session is named\nhint: give a name or an id from: supervisor session list"))
 	}
 	list, err := a.namedSessions(r.Context())
 	if err != nil {
 		return err
 	}
+	caller.Here = nil
 	if i := slices.IndexFunc(list, func(s Session) bool { return s.ID == body.Session || s.caller() == caller }); i >= 0 {
 		caller = list[i].caller()
-	} else if body.Scratch == "" {
+	} else if body.Scratch == "" && !body.Home {
 		return &StatusError{http.StatusNotFound, fmt.Errorf(
 			"you have no session %q with the agent %s\nhint: give --agent, or an id from: supervisor session list", caller.Session, caller.Agent)}
 	}
 	if err := a.Chat.Reset(r.Context(), caller); err != nil {
 		return err
+	}
+	if body.Home {
+		if err := a.Pipeline.EmptyHome(r.Context(), caller); err != nil {
+			return err
+		}
 	}
 	return writeJSON(w, Settled{ID: newSession(chat.Key(caller)).ID, State: "reset"})
 }

@@ -33,8 +33,9 @@ type ToolList struct {
 // ToolCall is the body of POST /v1/tools, which is always a stream. Unlike a
 // Target, it has no way to approve in advance.
 type ToolCall struct {
-	Agent   string `json:"agent,omitempty"`
-	Session string `json:"session,omitempty"`
+	Agent   string       `json:"agent,omitempty"`
+	Session string       `json:"session,omitempty"`
+	Here    *config.Here `json:"here,omitempty"`
 	// Scratch is as in AskRequest, and Prompt as in Target.
 	Scratch string `json:"scratch,omitempty"`
 	Prompt  bool   `json:"prompt,omitempty"`
@@ -49,12 +50,17 @@ func (a *API) toolKit(r *http.Request, target Target) (tools.Kit, config.Grant, 
 		return tools.Kit{}, grant, err
 	}
 	caller.Channel = pipeline.ChannelMCP
-	settings, err := a.Config().Agent(caller.Agent)
+	settings, err := caller.Settings(a.Config())
 	return tools.Kit{Pipeline: a.Pipeline, Store: a.Store, Caller: caller, Agent: settings}, grant, err
 }
 
 func (a *API) listTools(w http.ResponseWriter, r *http.Request) error {
-	kit, grant, err := a.toolKit(r, Target{Agent: r.URL.Query().Get("agent"), Session: r.URL.Query().Get("session")})
+	query := r.URL.Query()
+	target := Target{Agent: query.Get("agent"), Session: query.Get("session")}
+	if folder := query.Get("folder"); folder != "" {
+		target.Here = &config.Here{Folder: folder, Preset: query.Get("preset")}
+	}
+	kit, grant, err := a.toolKit(r, target)
 	if err != nil {
 		return err
 	}
@@ -73,7 +79,7 @@ func (a *API) callTool(w http.ResponseWriter, r *http.Request) error {
 	if !wantsStream(r) {
 		return badRequest(errors.New("tools are called over a stream\nhint: use supervisor mcp, or POST /v1/exec"))
 	}
-	target := Target{Agent: call.Agent, Session: call.Session, Prompt: call.Prompt}
+	target := Target{Agent: call.Agent, Session: call.Session, Here: call.Here, Prompt: call.Prompt}
 	kit, grant, err := a.toolKit(r, target)
 	if err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"agent-supervisor/audit"
+	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/pipeline"
 	"agent-supervisor/internal/workspace"
 )
@@ -27,7 +28,8 @@ func init() {
 type WorkspaceRequest struct {
 	Agent string `json:"agent,omitempty"`
 	// Session is the name of one of the peer's own, or the id of any stage.
-	Session string `json:"session,omitempty"`
+	Session string       `json:"session,omitempty"`
+	Here    *config.Here `json:"here,omitempty"`
 	workspace.Options
 }
 
@@ -40,7 +42,7 @@ func onStage[T any](a *API, w http.ResponseWriter, r *http.Request, use pipeline
 	// The stage is that of the session in which the peer's commands run.
 	asExec := r.Clone(r.Context())
 	asExec.URL.Path = "/v1/exec"
-	caller, _, err := a.admit(asExec, Target{Agent: body.Agent, Session: body.Session})
+	caller, _, err := a.admit(asExec, Target{Agent: body.Agent, Session: body.Session, Here: body.Here})
 	if err != nil {
 		return err
 	}

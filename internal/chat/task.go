@@ -13,7 +13,7 @@ import (
 
 // run gives one request to the model loop, with a guard on what it says.
 func (c *Chat) run(ctx context.Context, req Request, history []agent.Message) (agent.Result, error) {
-	settings, err := c.pipeline.Config().Agent(req.Caller.Agent)
+	settings, err := req.Caller.Settings(c.pipeline.Config())
 	if err != nil {
 		return agent.Result{}, err
 	}

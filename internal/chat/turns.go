@@ -20,6 +20,7 @@ type turn struct {
 
 // take waits for the session's turn, which lasts until end is called.
 func (t *turns) take(ctx context.Context, session pipeline.Caller) (end func(), err error) {
+	session.Here = nil
 	current := t.count(session, +1)
 	select {
 	case current.taken <- struct{}{}:

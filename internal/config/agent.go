@@ -8,7 +8,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"agent-supervisor/policy"
@@ -20,11 +19,21 @@ const (
 	Staged   = "staged"
 )
 
+// The values of Agent.Home.
+const (
+	SessionHome = "session"
+	KeptHome    = "kept"
+)
+
 // Agent is one [agents.NAME] table.
 type Agent struct {
 	PolicyRef        string            `toml:"policy"`
 	Workspace        string            `toml:"workspace"`
 	Access           string            `toml:"access"`
+	SamePath         bool              `toml:"same_path"`
+	Home             string            `toml:"home"`
+	Debug            bool              `toml:"debug"`
+	Etc              []string          `toml:"etc"`
 	Mounts           []Mount           `toml:"mounts"`
 	Env              map[string]string `toml:"env"`
 	Hide             []string          `toml:"hide"`
@@ -40,23 +49,17 @@ type Agent struct {
 
 	Name   string         `toml:"-"`
 	Policy *policy.Policy `toml:"-"`
+	// written holds the limits as the file has them, without their defaults.
+	written Limits
 }
 
 // Mount shows a host folder, read-only, at a path inside the sandbox.
 type Mount struct {
 	Source string `toml:"source"`
 	Target string `toml:"target"`
-}
-
-// Limits bounds one sandbox, and for Timeout and Output one command.
-type Limits struct {
-	Timeout Duration `toml:"timeout"`
-	Memory  Size     `toml:"memory"`
-	Pids    int      `toml:"pids"`
-	CPUs    float64  `toml:"cpus"`
-	Output  Size     `toml:"output"`
-	Tmp     Size     `toml:"tmp"`
-	Stage   Size     `toml:"stage"`
+	// Toolchain says that the folder holds installed packages, in which nothing
+	// is a secret and a hidden name would break something.
+	Toolchain bool `toml:"toolchain"`
 }
 
 func secretLocations() []string {
@@ -78,11 +81,32 @@ func (a *Agent) Hidden() []string {
 func (a *Agent) resolve(l *loader, c *Config) error {
 	l.absolute(&a.Workspace)
 	a.Access = cmp.Or(a.Access, ReadOnly)
+	a.Home, a.written = cmp.Or(a.Home, SessionHome), a.Limits
 	a.MaxSteps = cmp.Or(a.MaxSteps, 5)
 	a.MaxToolOutput = cmp.Or(a.MaxToolOutput, 2000)
 	if a.Access == Staged && a.Workspace == "" {
 		return errors.New("access is \"staged\" but there is no folder to stage\nhint: set workspace")
 	}
+	return cmp.Or(
+		a.checkEnv(),
+		validName(a.Name),
+		oneOf("access", a.Access, ReadOnly, Staged),
+		oneOf("home", a.Home, SessionHome, KeptHome),
+		within("max_steps", a.MaxSteps, 1, 10000),
+		within("max_tool_output", a.MaxToolOutput, 100, 1<<20),
+		a.Model.resolve(l, c.Model),
+		a.Limits.resolve(),
+		a.checkSamePath(),
+		a.resolveMounts(l),
+		a.checkEtc(),
+		a.checkHidden(),
+		a.resolveInstructions(l),
+		a.resolvePolicy(l),
+		a.resolveEgress(l, c),
+	)
+}
+
+func (a *Agent) checkEnv() error {
 	for name, value := range a.Env {
 		if err := validVariable(name); err != nil {
 			return err
@@ -91,19 +115,7 @@ func (a *Agent) resolve(l *loader, c *Config) error {
 			return fmt.Errorf("env.%s holds a NUL character\nhint: remove it", name)
 		}
 	}
-	return cmp.Or(
-		validName(a.Name),
-		oneOf("access", a.Access, ReadOnly, Staged),
-		within("max_steps", a.MaxSteps, 1, 10000),
-		within("max_tool_output", a.MaxToolOutput, 100, 1<<20),
-		a.Model.resolve(l, c.Model),
-		a.Limits.resolve(),
-		a.resolveMounts(l),
-		a.checkHidden(),
-		a.resolveInstructions(l),
-		a.resolvePolicy(l),
-		a.resolveEgress(l, c),
-	)
+	return nil
 }
 
 func (a *Agent) resolvePolicy(l *loader) (err error) {
@@ -134,27 +146,6 @@ func (a *Agent) resolveInstructions(l *loader) error {
 	return nil
 }
 
-func (a *Agent) resolveMounts(l *loader) error {
-	for i := range a.Mounts {
-		m := &a.Mounts[i]
-		l.absolute(&m.Source)
-		if m.Source == "" || !path.IsAbs(m.Target) {
-			return fmt.Errorf("mount %d needs a source and an absolute target\nhint: write { source = \"~/documents\", target = \"/documents\" }", i+1)
-		}
-		m.Target = path.Clean(m.Target)
-		taken := []string{"/workspace", "/inbox", "/proc", "/sys", "/dev", "/etc", "/tmp", "/usr/bin", "/usr/sbin", "/bin", "/sbin"}
-		for _, earlier := range a.Mounts[:i] {
-			taken = append(taken, earlier.Target)
-		}
-		for _, other := range taken {
-			if Inside(m.Target, other) || Inside(other, m.Target) {
-				return fmt.Errorf("the mount target %s overlaps %s\nhint: choose a target of its own, such as /mnt/%s", m.Target, other, path.Base(m.Source))
-			}
-		}
-	}
-	return nil
-}
-
 func (a *Agent) checkHidden() error {
 	for _, name := range a.Reveal {
 		if err := oneOf("reveal", name, append(secretLocations(), "*")...); err != nil {
@@ -167,23 +158,4 @@ func (a *Agent) checkHidden() error {
 		}
 	}
 	return nil
-}
-
-func (l *Limits) resolve() error {
-	l.Timeout = cmp.Or(l.Timeout, Duration{10 * time.Second})
-	l.Memory = cmp.Or(l.Memory, 512<<20)
-	l.Pids = cmp.Or(l.Pids, 128)
-	l.CPUs = cmp.Or(l.CPUs, 2)
-	l.Output = cmp.Or(l.Output, 8<<20)
-	// Files in /tmp count as memory, so a full /tmp must leave room to run.
-	l.Tmp = cmp.Or(l.Tmp, l.Memory/2)
-	l.Stage = cmp.Or(l.Stage, 2<<30)
-	return cmp.Or(
-		within("limits.memory", l.Memory, 16<<20, 1<<50),
-		within("limits.pids", l.Pids, 1, 1<<21),
-		within("limits.cpus", l.CPUs, 0.01, 4096),
-		within("limits.output", l.Output, 1, 1<<50),
-		within("limits.tmp", l.Tmp, 4096, 1<<50),
-		within("limits.stage", l.Stage, 1, 1<<50),
-	)
 }

@@ -59,7 +59,7 @@ func TestFilesAsWindowsSavesThem(t *testing.T) {
 	})
 	c, dir := mustLoad(t, path), filepath.Dir(path)
 	a, b := c.Agents["a"], c.Agents["b"]
-	if c.StateDir != dir+"/état" || a.Instructions != "one\ntwo" || a.Model.Name != "small" || a.Mounts[0] != (Mount{dir + "/home/d", "/d"}) {
+	if c.StateDir != dir+"/état" || a.Instructions != "one\ntwo" || a.Model.Name != "small" || a.Mounts[0] != (Mount{Source: dir + "/home/d", Target: "/d"}) {
 		t.Errorf("state %q, agent %+v", c.StateDir, a)
 	}
 	if b.Limits.Memory != 1536<<20 || b.Limits.Timeout.Duration != 48*time.Hour || b.Model.Name != "qwen3:8b" {
@@ -180,13 +180,13 @@ func TestHidden(t *testing.T) {
 func TestStarter(t *testing.T) {
 	path := write(t, map[string]string{"it's \"here\"/f": ""})
 	workspace := filepath.Join(filepath.Dir(path), "it's \"here\"")
-	if err := WriteStarter(path, "inspect", workspace); err != nil {
+	if err := WriteStarter(path, Here{Preset: "inspect", Folder: workspace}); err != nil {
 		t.Fatal(err)
 	}
 	if got := mustLoad(t, path).Agents[DefaultAgent].Workspace; got != workspace {
 		t.Errorf("workspace %q, want %q", got, workspace)
 	}
-	if err := WriteStarter(path, "inspect", ""); err == nil || mustLoad(t, path).Agents[DefaultAgent].Workspace != workspace {
+	if err := WriteStarter(path, Here{Preset: "inspect"}); err == nil || mustLoad(t, path).Agents[DefaultAgent].Workspace != workspace {
 		t.Errorf("a second init gave %v, or replaced the file", err)
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"agent-supervisor/internal/system"
 )
 
 // Inside reports whether a clean absolute path is folder or lies beneath it.
@@ -28,9 +30,10 @@ func (c *Config) CheckFolders() error {
 // CheckSystemFolders checks that the state, socket and secrets lie in none of
 // the folders that every sandbox sees.
 func (c *Config) CheckSystemFolders() error {
+	shown := append(system.Folders(), system.Files()...)
 	for _, path := range append(c.SecretFiles(), c.StateDir, c.Channels.Socket.Path) {
 		resolved := realPath(path)
-		for _, folder := range []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/alternatives", "/etc/ssl/certs", "/etc/pki/tls/certs"} {
+		for _, folder := range shown {
 			if Inside(resolved, folder) {
 				return fmt.Errorf("%s lies in %s, which every sandbox can read\nhint: move it, and correct the path in %s", path, folder, c.Path)
 			}
@@ -50,6 +53,11 @@ func (c *Config) CheckAgentFolders(a *Agent) error {
 	for _, m := range a.Mounts {
 		if err := c.checkShown(m.Source, false); err != nil {
 			return fmt.Errorf("agent %q: the mount %w", a.Name, err)
+		}
+	}
+	for _, path := range a.Etc {
+		if err := c.checkShown(path, false); err != nil {
+			return fmt.Errorf("agent %q: etc: %w", a.Name, err)
 		}
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/pelletier/go-toml/v2"
 )
@@ -21,27 +22,29 @@ name = "qwen3:8b"
 [agents.default]
 `
 
+const starterMounts = `# mounts = [{ source = "~/documents", target = "/documents" }]   # read-only
+`
+
 const starterInspect = `policy = "inspect"   # a preset, or a path ending in .toml
 access = "read-only"
-# mounts = [{ source = "~/documents", target = "/documents" }]   # read-only
-# instructions = "You look after the archive."
+` + starterMounts + `# instructions = "You look after the archive."
 # limits = { timeout = "10s", memory = "512MiB", pids = 128, cpus = 2, output = "8MiB" }
 `
 
 const starterDevelop = `policy = "develop"   # reading is allowed; writing and running code ask
 access = "staged"    # the folder changes only with: supervisor workspace apply
+same_path = true     # at its own path, so that what was built on the host works
+home = "kept"        # caches last
+# debug = true       # for gdb, strace and the sanitizers
 max_steps = 40
 max_tool_output = 8000
-limits = { timeout = "10m", memory = "4GiB", pids = 1024, cpus = 8, output = "32MiB", stage = "4GiB" }
-# A toolchain outside /usr comes in read-only:
-# mounts = [{ source = "~/sdk/go", target = "/opt/go" }]
-# env = { PATH = "/opt/go/bin:/usr/local/bin:/usr/bin:/bin" }
+limits = { timeout = "1h", memory = "%v", pids = %d, cpus = %v, output = "%v", stage = "%v", home = "%v" }
 `
 
-// WriteStarter writes a new configuration file for a preset. It checks the
-// configuration first, and never replaces a file.
-func WriteStarter(path, preset, workspace string) error {
-	text, err := starter(preset, workspace)
+// WriteStarter writes a new configuration file for a preset, with its folder
+// and toolchains. It checks the configuration first, and never replaces a file.
+func WriteStarter(path string, wanted Here) error {
+	text, err := starter(wanted)
 	if err != nil {
 		return err
 	}
@@ -62,24 +65,35 @@ func WriteStarter(path, preset, workspace string) error {
 	return errors.Join(err, file.Close())
 }
 
-func starter(preset, workspace string) ([]byte, error) {
-	if err := oneOf("the preset", preset, "inspect", "develop"); err != nil {
+func starter(wanted Here) ([]byte, error) {
+	if err := oneOf("the preset", wanted.Preset, "inspect", "develop"); err != nil {
 		return nil, err
 	}
 	body := starterInspect
-	if preset == "develop" {
-		body, workspace = starterDevelop, cmp.Or(workspace, ".")
+	if l := buildLimits(); wanted.Preset == "develop" {
+		body = fmt.Sprintf(starterDevelop, l.Memory, l.Pids, l.CPUs, l.Output, l.Stage, l.Home)
 	}
-	if workspace == "" {
+	if wanted.Folder == "" {
 		return []byte(starterHead + "# workspace = \"~/notes\"   # default: an empty folder\n" + body), nil
 	}
-	workspace, err := filepath.Abs(workspace)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := os.Stat(workspace); err != nil {
+	if _, err := os.Stat(wanted.Folder); err != nil {
 		return nil, fmt.Errorf("the workspace cannot be used: %w\nhint: create it, or give another --workspace", err)
 	}
-	line, err := toml.Marshal(map[string]string{"workspace": workspace})
-	return []byte(starterHead + string(line) + body), err
+	if len(wanted.Toolchains) > 0 {
+		body = strings.Replace(body, starterMounts, "", 1) + "mounts = [           # read-only, each at its own path\n"
+		for _, dir := range wanted.Toolchains {
+			body += "  { " + strings.TrimSpace(tomlKeys(map[string]string{"source": dir})) + ", toolchain = true },\n"
+		}
+		body += "]\n"
+	}
+	if len(wanted.Env) > 0 {
+		body += "env = { " + strings.ReplaceAll(strings.TrimSpace(tomlKeys(wanted.Env)), "\n", ", ") + " }\n"
+	}
+	return []byte(starterHead + tomlKeys(map[string]string{"workspace": wanted.Folder}) + body), nil
+}
+
+// tomlKeys writes each key on a line of its own.
+func tomlKeys(values map[string]string) string {
+	text, _ := toml.Marshal(values) // strings always encode
+	return string(text)
 }

@@ -59,7 +59,7 @@ func (s *Server) start(ctx context.Context, req *sdk.CallToolRequest) *call {
 		question: make(chan approval.Request, 1), answer: make(chan approval.Choice, 1), result: make(chan *sdk.CallToolResult, 1),
 	}
 	body := api.ToolCall{
-		Agent: s.Agent, Session: s.Session, Scratch: s.Scratch, Prompt: canAsk(req.ClientCapabilities()),
+		Agent: s.Agent, Session: s.Session, Scratch: s.Scratch, Here: s.Here, Prompt: canAsk(req.ClientCapabilities()),
 		Name: req.Params.Name, Arguments: string(req.Params.Arguments),
 	}
 	go func() {

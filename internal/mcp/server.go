@@ -21,8 +21,9 @@ const toolsPath = "/v1/tools"
 type Server struct {
 	Client  *client.Client
 	Version string
-	// Agent, Session and Scratch are as in api.ToolCall.
+	// Agent, Session, Scratch and Here are as in api.ToolCall.
 	Agent, Session, Scratch string
+	Here                    *config.Here
 	// Notice shows a line to the person who reads the server's log.
 	Notice func(text string)
 
@@ -34,6 +35,9 @@ type Server struct {
 // Serve serves until the client leaves or ctx ends. Either stops every call.
 func (s *Server) Serve(ctx context.Context, transport sdk.Transport) error {
 	query := url.Values{"agent": {s.Agent}, "session": {s.Session}}
+	if s.Here != nil {
+		query["folder"], query["preset"] = []string{s.Here.Folder}, []string{s.Here.Preset}
+	}
 	list, err := client.Get[api.ToolList](ctx, s.Client, toolsPath+"?"+query.Encode())
 	if err != nil {
 		return err

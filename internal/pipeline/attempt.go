@@ -78,7 +78,7 @@ func (a *attempt) perform(ctx context.Context, act func(*config.Agent, policy.Ve
 				return a.refuse(StatusDenied, audit.LayerPolicy, "the configuration changed while the command waited; send it again")
 			}
 		}
-		box, err := a.p.ready(ctx, a.session, gen)
+		box, err := a.p.ready(ctx, a.session, a.caller, gen)
 		// A reload cancels the leases before it takes effect, so in this order
 		// none slips between the two.
 		current := a.p.current.Load() == gen
@@ -121,7 +121,7 @@ func (a *attempt) launch(ctx context.Context, box *sandbox.Sandbox, act func() R
 
 // verdict decides the attempt and notes the decision for its records.
 func (a *attempt) verdict(gen *generation) (*config.Agent, policy.Verdict, error) {
-	agent, err := gen.config.Agent(a.caller.Agent)
+	agent, err := a.caller.Settings(gen.config)
 	if err != nil {
 		return nil, policy.Verdict{}, err
 	}

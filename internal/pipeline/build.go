@@ -1,18 +1,18 @@
 package pipeline
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
 	"maps"
 	"path/filepath"
-	"slices"
+	"reflect"
 	"strings"
 	"sync"
 
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/egress"
+	"agent-supervisor/internal/gitconfig"
 	"agent-supervisor/sandbox"
 )
 
@@ -51,14 +51,21 @@ func (b *builder) close() error {
 // A generation is one configuration with the sandboxes made ready under it.
 type generation struct {
 	config *config.Config
-	pools  map[string]*sandbox.Pool
+	pools  map[string]pool
 	egress map[string]*egress.Policy
+	// alike names the agents whose sandboxes the configuration before built the same way.
+	alike map[string]bool
 	// replaced is closed once another is in force.
 	replaced chan struct{}
 }
 
+type pool struct {
+	*sandbox.Pool
+	spec sandbox.Spec
+}
+
 func (p *Pipeline) newGeneration(cfg *config.Config) *generation {
-	gen := &generation{config: cfg, pools: map[string]*sandbox.Pool{}, egress: map[string]*egress.Policy{}, replaced: make(chan struct{})}
+	gen := &generation{config: cfg, pools: map[string]pool{}, egress: map[string]*egress.Policy{}, replaced: make(chan struct{})}
 	for name := range cfg.Agents {
 		gen.egress[name] = egress.NewPolicy(cfg, name)
 	}
@@ -72,11 +79,11 @@ func (p *Pipeline) newGeneration(cfg *config.Config) *generation {
 		return gen
 	}
 	for name, agent := range cfg.Agents {
-		if agent.Access == config.Staged || *cfg.Service.Pool == 0 {
+		if agent.Access == config.Staged || agent.SamePath || agent.Home == config.KeptHome || *cfg.Service.Pool == 0 {
 			continue
 		}
 		if spec, err := p.agentSpec(gen, agent); err == nil {
-			gen.pools[name] = sandbox.NewPool(manager, spec, *cfg.Service.Pool)
+			gen.pools[name] = pool{sandbox.NewPool(manager, spec, *cfg.Service.Pool), spec}
 		}
 	}
 	return gen
@@ -88,44 +95,47 @@ func (g *generation) close() {
 	}
 }
 
-// agentSpec describes the sandbox that all of an agent's sessions start from.
-func (p *Pipeline) agentSpec(gen *generation, agent *config.Agent) (sandbox.Spec, error) {
-	cfg, limits := gen.config, agent.Limits
-	spec := sandbox.Spec{
-		Workspace: agent.Workspace,
-		Hide:      agent.Hidden(),
-		Limits: sandbox.Limits{
-			Memory: int64(limits.Memory), Pids: limits.Pids, CPUs: limits.CPUs,
-			Tmp: int64(limits.Tmp), Stage: int64(limits.Stage),
-		},
-		RequireLandlock: cfg.Requires("landlock"),
-		RequireCgroup:   cfg.Requires("cgroup"),
+func (p *Pipeline) alike(old, next *generation) map[string]bool {
+	alike := map[string]bool{}
+	for name, agent := range next.config.Agents {
+		if was := old.config.Agents[name]; was != nil {
+			before, beforeErr := p.agentSpec(old, was)
+			after, afterErr := p.agentSpec(next, agent)
+			alike[name] = beforeErr == nil && afterErr == nil && reflect.DeepEqual(before, after)
+		}
 	}
-	spec.Executables, spec.AnyExecutable = agent.Policy.Children(Environment(agent))
-	for _, m := range agent.Mounts {
-		spec.Mounts = append(spec.Mounts, sandbox.Mount(m))
-	}
-	for _, name := range slices.Sorted(maps.Keys(agent.Env)) {
-		spec.Env = append(spec.Env, name+"="+agent.Env[name])
-	}
-	return spec, cmp.Or(addGPUs(&spec, cfg, agent), p.addEgress(&spec, gen, agent), cfg.CheckSystemFolders(), cfg.CheckAgentFolders(agent))
+	return alike
 }
 
-// ready returns the session's sandbox, building one if it has none that is
-// alive and of this generation. The caller holds the session's turn.
-func (p *Pipeline) ready(ctx context.Context, s *session, gen *generation) (*sandbox.Sandbox, error) {
-	agent, err := gen.config.Agent(s.key.Agent)
+// ready returns the session's sandbox, building one unless it has one that is
+// alive and as the caller's agent would now get it. The caller holds the turn.
+func (p *Pipeline) ready(ctx context.Context, s *session, c Caller, gen *generation) (*sandbox.Sandbox, error) {
+	agent, err := c.Settings(gen.config)
 	if err != nil {
 		return nil, err
 	}
-	if s.builtUnder == gen && s.box.Alive() {
+	alive := s.builtUnder != nil && s.box.Alive()
+	if alive && s.builtUnder == gen && !specVaries(agent) {
 		return s.box, nil
 	}
-	s.closeBox()
-	if s.box, err = p.build(ctx, s, gen, agent); err != nil {
+	pooled, hasPool := gen.pools[agent.Name]
+	spec := pooled.spec
+	if hasPool && !specVaries(agent) {
+		err = gen.config.CheckAgentFolders(agent)
+	} else {
+		spec, err = p.agentSpec(gen, agent)
+	}
+	if err == nil && alive && reflect.DeepEqual(spec, s.spec) {
+		s.builtUnder = gen
+		return s.box, nil
+	}
+	if s.closeBox(); err != nil {
 		return nil, err
 	}
-	s.builtUnder = gen
+	if s.box, err = p.build(ctx, s, gen, agent, spec); err != nil {
+		return nil, err
+	}
+	s.builtUnder, s.spec = gen, spec
 	p.serveEgress(s)
 	if missing := s.box.Missing(); len(missing) > 0 {
 		p.degraded.Do(func() {
@@ -136,30 +146,33 @@ func (p *Pipeline) ready(ctx context.Context, s *session, gen *generation) (*san
 	return s.box, nil
 }
 
-func (p *Pipeline) build(ctx context.Context, s *session, gen *generation, agent *config.Agent) (*sandbox.Sandbox, error) {
+// build adds what is the session's own to its agent's spec, and starts that.
+func (p *Pipeline) build(ctx context.Context, s *session, gen *generation, agent *config.Agent, spec sandbox.Spec) (*sandbox.Sandbox, error) {
 	inbox, err := p.openInbox(s)
 	if err != nil {
 		return nil, err
 	}
-	if pool := gen.pools[agent.Name]; pool != nil && inbox == "" {
-		if err := gen.config.CheckAgentFolders(agent); err != nil {
-			return nil, err
-		}
+	if pool, ok := gen.pools[agent.Name]; ok && inbox == "" && reflect.DeepEqual(spec, pool.spec) {
 		// A reload closes the pool under the requests that were just admitted.
 		if box, err := pool.Take(ctx); err == nil || p.current.Load() == gen {
 			return box, err
 		}
 	}
-	spec, err := p.agentSpec(gen, agent)
-	if err != nil {
-		return nil, err
-	}
 	spec.Inbox, s.hasInbox = inbox, inbox != ""
-	if agent.Access == config.Staged {
-		if s.stage, err = p.openStage(s, agent); err != nil {
+	if spec.Home != "" {
+		spec.Home = p.homeDir(s.key)
+	}
+	if spec.Stage != "" {
+		if s.stage, err = p.openStage(s, agent, spec.Repository); err != nil {
 			return nil, err
 		}
-		spec.Stage = s.stage.Dir
+		spec.Stage, spec.RepositoryStage = s.stage.Dir, s.stage.RepositoryDir()
+	}
+	// Who the person is, is for their own work on a project, and for no other sender.
+	if s.key.Trust == config.HostTrust && (agent.Access == config.Staged || agent.SamePath) {
+		files := gitconfig.Files(ctx, agent.Workspace)
+		maps.Copy(files, spec.Files)
+		spec.Files = files
 	}
 	manager, err := p.builder.open()
 	if err != nil {
@@ -172,6 +185,8 @@ func missingWarning(missing []string) string {
 	lost := map[string]string{
 		"landlock": "no Landlock (children is not enforced)",
 		"cgroup":   "no cgroup (memory and CPU are not limited)",
+		"seccomp-listener": "no seccomp listener, which a container manager holds (refused calls are not recorded, " +
+			"and folders of a staged workspace cannot be renamed)",
 	}
 	var parts []string
 	for _, layer := range missing {

@@ -18,7 +18,8 @@ func (p *Pipeline) addEgress(spec *sandbox.Spec, gen *generation, agent *config.
 	if len(agent.Egress) == 0 {
 		return nil
 	}
-	inside, err := gen.egress[agent.Name].Inside(p.authority)
+	base, _ := config.SplitAgent(agent.Name)
+	inside, err := gen.egress[base].Inside(p.authority)
 	spec.Env = append(inside.Env, spec.Env...) // the agent's own come last, and win
 	spec.Files, spec.ListenPort = inside.Files, egress.Port
 	return err
@@ -30,14 +31,15 @@ func (p *Pipeline) serveEgress(s *session) {
 	if listener == nil {
 		return
 	}
+	agent, _ := config.SplitAgent(s.key.Agent)
 	s.proxy = egress.Serve(listener, egress.Options{
 		Authority: p.authority,
 		Policy: func() *egress.Policy {
 			gen := p.current.Load()
-			if rules := gen.egress[s.key.Agent]; rules != nil {
+			if rules := gen.egress[agent]; rules != nil {
 				return rules
 			}
-			return egress.NewPolicy(gen.config, s.key.Agent) // the agent is gone, and its rules with it
+			return egress.NewPolicy(gen.config, agent) // the agent is gone, and its rules with it
 		},
 		Recorder: func() egress.Recorder {
 			a := s.running.Load() // only a command can have connected

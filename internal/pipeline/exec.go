@@ -71,7 +71,7 @@ func (p *Pipeline) Explain(ctx context.Context, req Request) (policy.Verdict, er
 		return policy.Verdict{}, err
 	}
 	defer release()
-	agent, err := p.Config().Agent(caller.Agent)
+	agent, err := caller.Settings(p.Config())
 	if err != nil {
 		return policy.Verdict{}, err
 	}
@@ -99,7 +99,7 @@ func (e *expander) decide(ctx context.Context, c Caller, agent *config.Agent, re
 		var matches []string
 		var refusal error
 		failure = e.p.withSession(ctx, c, func(s *session) error {
-			box, err := e.p.ready(ctx, s, e.p.current.Load())
+			box, err := e.p.ready(ctx, s, c, e.p.current.Load())
 			if err == nil {
 				matches, refusal = box.Glob(ctx, pattern)
 			}

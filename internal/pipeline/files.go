@@ -110,7 +110,10 @@ func (a *attempt) fileTool(ctx context.Context, tool, name string, operate func(
 }
 
 func roots(agent *config.Agent) []string {
-	folders := []string{"/workspace"}
+	folders := []string{agent.Workdir()}
+	if agent.Home == config.KeptHome {
+		folders = append(folders, config.HomePath)
+	}
 	for _, m := range agent.Mounts {
 		folders = append(folders, m.Target)
 	}
@@ -132,5 +135,5 @@ func meantToBeSeen(agent *config.Agent, name string) bool {
 			return false
 		}
 	}
-	return slices.ContainsFunc(append(roots(agent), "/inbox", "/tmp"), func(root string) bool { return config.Inside(name, root) })
+	return slices.ContainsFunc(append(roots(agent), config.WorkspacePath, "/inbox", "/tmp"), func(root string) bool { return config.Inside(name, root) })
 }

@@ -19,13 +19,13 @@ func addGPUs(spec *sandbox.Spec, cfg *config.Config, agent *config.Agent) error 
 		return fmt.Errorf("agent %q: %w", agent.Name, err)
 	}
 	for _, device := range needs.Devices {
-		spec.Devices = append(spec.Devices, sandbox.Device(device))
+		spec.Devices = append(spec.Devices, sandbox.Device{Source: device.Source, Target: device.Target})
 	}
 	for _, mount := range needs.Mounts {
 		if _, err := os.Stat(mount.Source); err != nil {
 			return fmt.Errorf("agent %q: the CDI spec is out of date: %w\nhint: %s", agent.Name, err, gpu.Regenerate)
 		}
-		spec.Mounts = append(spec.Mounts, sandbox.Mount(mount))
+		spec.Mounts = append(spec.Mounts, sandbox.Mount{Source: mount.Source, Target: mount.Target})
 	}
 	spec.Env = append(needs.Env, spec.Env...) // the agent's own come last, and win
 	return cfg.CheckAgentFolders(&config.Agent{Name: agent.Name, Mounts: needs.Mounts})

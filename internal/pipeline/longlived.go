@@ -6,6 +6,7 @@ import (
 	"reflect"
 
 	"agent-supervisor/policy"
+	"agent-supervisor/sandbox"
 )
 
 var errRevoked = errors.New("the configuration changed what this program may do\nhint: start it again")
@@ -15,7 +16,7 @@ var errRevoked = errors.New("the configuration changed what this program may do\
 // that has no timeout would keep what was taken away.
 func (a *attempt) whileAllowed(ctx context.Context, verdict policy.Verdict) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	first := a.session.builtUnder
+	first, built := a.session.builtUnder, a.session.spec
 	go func() {
 		for gen := first; ; {
 			select {
@@ -23,7 +24,7 @@ func (a *attempt) whileAllowed(ctx context.Context, verdict policy.Verdict) (con
 				return
 			case <-gen.replaced:
 			}
-			if gen = a.p.current.Load(); !a.stillAllowed(first, gen, verdict) {
+			if gen = a.p.current.Load(); !a.stillAllowed(built, gen, verdict) {
 				cancel(errRevoked)
 			}
 		}
@@ -31,16 +32,14 @@ func (a *attempt) whileAllowed(ctx context.Context, verdict policy.Verdict) (con
 	return ctx, func() { cancel(nil) }
 }
 
-func (a *attempt) stillAllowed(first, now *generation, verdict policy.Verdict) bool {
-	agent, ok := now.config.Agents[a.caller.Agent]
-	if !ok {
+func (a *attempt) stillAllowed(built sandbox.Spec, now *generation, verdict policy.Verdict) bool {
+	agent, err := a.caller.Settings(now.config)
+	if err != nil {
 		return false
 	}
 	if again, err := a.decide(agent); err != nil || again.Decision < verdict.Decision {
 		return false
 	}
-	original := first.config.Agents[a.caller.Agent]
-	before, beforeErr := a.p.agentSpec(first, original)
-	after, afterErr := a.p.agentSpec(now, agent)
-	return beforeErr == nil && afterErr == nil && agent.Access == original.Access && reflect.DeepEqual(before, after)
+	spec, err := a.p.agentSpec(now, agent)
+	return err == nil && reflect.DeepEqual(built, spec)
 }

@@ -66,10 +66,11 @@ func New(cfg *config.Config, options Options) *Pipeline {
 func (p *Pipeline) Config() *config.Config { return p.current.Load().config }
 
 // Reload puts a configuration in force. Commands that are running finish,
-// unless their route has lost something, and no later one runs in a sandbox or
-// under an approval from before.
+// unless their route has lost something, and no later one runs under an
+// approval from before, or in a sandbox that would now be built otherwise.
 func (p *Pipeline) Reload(cfg *config.Config) {
 	next := p.newGeneration(cfg)
+	next.alike = p.alike(p.current.Load(), next)
 	p.mu.Lock()
 	for l := range p.leases {
 		l.check(cfg)
@@ -105,8 +106,16 @@ type Caller struct {
 	// Session is "" for a request that gets a sandbox of its own.
 	Session string
 	Trust   config.Trust
+	// Here defines the agent, if that was made for a folder. It is no part of
+	// the session's name.
+	Here *config.Here
 
 	task uint64 // tells apart the sessions that have no name
+}
+
+// Settings returns the caller's agent under a configuration.
+func (c Caller) Settings(cfg *config.Config) (*config.Agent, error) {
+	return cfg.AgentAt(c.Agent, c.Here)
 }
 
 // Stamp returns r with the caller's identity filled in.
@@ -135,7 +144,7 @@ const maxSessionName = 200
 // Normalize checks a caller and fills in its default agent and session.
 func (p *Pipeline) Normalize(c Caller) (Caller, error) {
 	c.Agent = cmp.Or(c.Agent, config.DefaultAgent)
-	agent, err := p.Config().Agent(c.Agent)
+	agent, err := c.Settings(p.Config())
 	if err != nil {
 		return c, err
 	}

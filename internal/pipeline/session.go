@@ -25,6 +25,7 @@ func keyOf(c Caller) sessionKey {
 	if c.Channel == ChannelMCP {
 		c.Channel = config.ChannelSocket
 	}
+	c.Here = nil
 	return sessionKey(c)
 }
 
@@ -58,6 +59,7 @@ type session struct {
 	box  *sandbox.Sandbox
 	// builtUnder is nil if box must not be used again.
 	builtUnder *generation
+	spec       sandbox.Spec // the agent's, when box was built
 	hasInbox   bool
 	proxy      *egress.Proxy    // nil without egress rules
 	stage      *workspace.Stage // nil unless box has one
@@ -103,7 +105,7 @@ func (p *Pipeline) leave(s *session) {
 	// With no users left nobody holds the turn, so its fields may be read.
 	switch {
 	case s.users > 0:
-	case p.closed || s.key.Session == "" || s.builtUnder != gen:
+	case p.closed || s.key.Session == "" || !s.lastsInto(gen):
 		p.drop(s)
 	case s.idle == nil:
 		s.idle = time.AfterFunc(timeout, func() { p.expire(s, timeout) })
@@ -120,9 +122,17 @@ func (p *Pipeline) expire(s *session, timeout time.Duration) {
 	}
 }
 
+// lastsInto reports whether the session has a sandbox that is worth keeping under
+// a generation. ready has the last word on whether it is used.
+func (s *session) lastsInto(gen *generation) bool {
+	base, _ := config.SplitAgent(s.key.Agent)
+	return s.builtUnder == gen || s.builtUnder != nil && gen.alike[base]
+}
+
+// dropIdle ends the sessions that have no users and nothing to keep.
 func (p *Pipeline) dropIdle() {
 	for _, s := range p.sessions {
-		if s.users == 0 {
+		if s.users == 0 && (p.closed || !s.lastsInto(p.current.Load())) {
 			p.drop(s)
 		}
 	}

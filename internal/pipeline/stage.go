@@ -38,11 +38,12 @@ func ownerOf(stage *workspace.Stage) Caller {
 }
 
 // openStage makes a session's stage ready for a sandbox, which then locks it.
-func (p *Pipeline) openStage(s *session, agent *config.Agent) (*workspace.Stage, error) {
+func (p *Pipeline) openStage(s *session, agent *config.Agent, repository string) (*workspace.Stage, error) {
 	if s.key.Session == "" {
 		return nil, errors.New("the agent became staged while the request waited\nhint: send it again")
 	}
 	stage := p.stageOf(s.key, agent)
+	stage.Repository = workspace.Path(repository)
 	return stage, p.whileLocked(stage, stage.Claim)
 }
 
@@ -137,7 +138,7 @@ func (p *Pipeline) WithStage(ctx context.Context, c Caller, use StageUse, f func
 	}
 	owner := ownerOf(stage)
 	locked := func() error { return p.whileLocked(stage, func() error { return f(stage, owner) }) }
-	if p.Config().Agents[owner.Agent] == nil {
+	if _, err := owner.Settings(p.Config()); err != nil {
 		return locked()
 	}
 	waiting, cancel := context.WithTimeout(ctx, stagePatience)
@@ -170,7 +171,10 @@ func (p *Pipeline) findStage(c Caller, use StageUse) (*workspace.Stage, error) {
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	agent := cfg.Agents[c.Agent]
+	agent, unknown := c.Settings(cfg)
+	if unknown != nil {
+		agent = nil
+	}
 	staged := agent != nil && agent.Access == config.Staged
 	switch {
 	case err != nil && staged && (c.Session == MainSession || use == ReadStage):
@@ -178,7 +182,7 @@ func (p *Pipeline) findStage(c Caller, use StageUse) (*workspace.Stage, error) {
 	case err != nil && staged:
 		return nil, workspace.RefusedError(fmt.Sprintf("you have no session %q with staged changes\nhint: supervisor status lists them all", c.Session))
 	case err != nil:
-		return nil, workspace.RefusedError(fmt.Sprintf("the agent %s has no staged workspace\nhint: set access = \"staged\" for it, or give --agent", c.Agent))
+		return nil, workspace.RefusedError(fmt.Sprintf("the agent %s has no staged workspace\nhint: set access = \"staged\" for it, or give --agent or --here", c.Agent))
 	case use == WriteStage && (!staged || agent.Workspace != string(stage.Workspace)):
 		return nil, workspace.RefusedError(fmt.Sprintf("%v is no longer staged for the agent %s\nhint: set its workspace and access back, or discard the changes", stage.Workspace, c.Agent))
 	}

@@ -26,14 +26,15 @@ func classes() map[string]class {
 		{(*comparer).identity, `Credential.file Credential.env Credential.header HTTP.token_file Telegram.token_file
 			Telegram.api_url Hook.path Hook.secret_file`},
 		{(*comparer).opaque, "Config.cdi_dirs Console.listen Model.url"},
-		{(*comparer).grant, "Agent.workspace Socket.group Model.api_key_file Hook.reply_chat"},
-		{(*comparer).grants, "Agent.mounts Agent.gpus Listener.allowed_hosts Telegram.allow Telegram.owners"},
+		{(*comparer).grant, "Agent.workspace Agent.same_path Agent.debug Socket.group Model.api_key_file Hook.reply_chat"},
+		{(*comparer).grants, "Agent.mounts Agent.etc Agent.gpus Listener.allowed_hosts Telegram.allow Telegram.owners"},
 		{(*comparer).restrictions, "Config.require"},
 		{choice(config.ReadOnly, config.Staged), "Agent.access"},
+		{choice(config.SessionHome, config.KeptHome), "Agent.home"},
 		{choice(config.UnknownIgnore, config.UnknownPair), "Telegram.unknown"},
 		{(*comparer).listen, "Listener.listen"},
 		{ordered(amount), `Limits.timeout Limits.memory Limits.pids Limits.cpus Limits.output Limits.tmp Limits.stage
-			Agent.max_steps Service.max_sessions Service.max_queue Gates.rate Gates.max_chars`},
+			Limits.home Agent.max_steps Service.max_sessions Service.max_queue Gates.rate Gates.max_chars`},
 		{ordered(forgetfulness), "Audit.retention"},
 		// These steer a model or tune the service. What a model then proposes is
 		// checked as before.
@@ -48,7 +49,7 @@ func classes() map[string]class {
 		{(*comparer).hidden, "Agent.hide"},
 		{(*comparer).egress, "Agent.egress"},
 		{(*comparer).routes, "Config.routes"},
-		{(*comparer).derived, `Config.Path Config.Sources Agent.Name Agent.Policy Agent.reveal Mount.source Mount.target
+		{(*comparer).derived, `Config.Path Config.Sources Agent.Name Agent.Policy Agent.reveal Mount.source Mount.target Mount.toolchain
 			Egress.host Egress.port Egress.methods Egress.paths Egress.credential Egress.upstream Egress.ca_file Egress.CA
 			Route.when Route.agent Route.trust Route.tools Route.approvals Route.Refused When.channel When.path When.sender When.group`},
 	} {
@@ -121,7 +122,7 @@ func (c *comparer) model(f field) {
 func (c *comparer) newAgent(f field, agent *config.Agent) {
 	c.note(Widens, f, "new agent with policy %s and limits %s", agent.Policy.Name(), show(reflect.ValueOf(agent.Limits)))
 	bare := &config.Agent{
-		Policy: &policy.Policy{}, Access: config.ReadOnly, Model: c.next.Model, Limits: agent.Limits, MaxSteps: agent.MaxSteps,
+		Policy: &policy.Policy{}, Access: config.ReadOnly, Home: config.SessionHome, Model: c.next.Model, Limits: agent.Limits, MaxSteps: agent.MaxSteps,
 	}
 	details := &comparer{old: c.next, next: c.next, classes: c.classes}
 	details.table(field{f.key, reflect.ValueOf(bare).Elem(), f.next.Elem(), reflect.New(f.next.Type().Elem()).Elem(), f.parent})

@@ -80,16 +80,20 @@ func (k Kit) RecordUnknown(name, arguments string) error {
 
 // Folders tells a model what its sandbox shows.
 func (k Kit) Folders() string {
-	text := "Your working folder is /workspace, which is read-only."
+	text := "Your working folder is " + k.Agent.Workdir()
 	switch {
 	case k.Agent.Access == config.Staged:
-		text = "Your working folder is /workspace. You may change it: a person reviews the changes before they reach the real folder."
+		text += ". You may change it: a person reviews the changes before they reach the real folder."
 	case k.Agent.Workspace == "":
-		text = "Your working folder is /workspace, which is empty and read-only."
+		text += ", which is empty and read-only."
+	default:
+		text += ", which is read-only."
 	}
 	var targets []string
 	for _, mount := range k.Agent.Mounts {
-		targets = append(targets, mount.Target)
+		if !mount.Toolchain {
+			targets = append(targets, mount.Target)
+		}
 	}
 	if len(targets) > 0 {
 		text += " You can also read " + strings.Join(targets, ", ") + "."

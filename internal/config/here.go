@@ -1,0 +1,128 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"agent-supervisor/internal/escape"
+	"agent-supervisor/policy"
+)
+
+// Here asks for an agent made for one folder, as --here does.
+type Here struct {
+	// Folder is absolute, with no links in it.
+	Folder string `json:"folder"`
+	// Preset names the policy.
+	Preset string `json:"preset,omitempty"`
+	// Toolchains are folders to show read-only, and Env is what they need.
+	Toolchains []string          `json:"toolchains,omitempty"`
+	Env        map[string]string `json:"env,omitempty"`
+}
+
+// Name returns the name of the folder's agent that starts from a configured one.
+// Sessions, stages and homes go by that name, so each folder has its own.
+func (h *Here) Name(base string) string { return cmp.Or(base, DefaultAgent) + "@" + h.Folder }
+
+// SplitAgent returns the configured agent behind a name and, for an agent that
+// was made for a folder, that folder. No configured name holds an @.
+func SplitAgent(name string) (base, folder string) {
+	base, folder, _ = strings.Cut(name, "@")
+	return base, folder
+}
+
+// herePolicy is develop, and the build tools that are newer than that preset.
+func herePolicy(preset string) (*policy.Policy, error) {
+	const tools = `ant autoreconf bazel bun bundle conda deno dotnet gdb getent gradle lscpu meson mvn pnpm poetry
+		rake strace tox valgrind yarn`
+	if strings.HasSuffix(preset, ".toml") {
+		return nil, errors.New("a preset is not a file\nhint: give a policy file to an agent in the configuration")
+	}
+	if preset != "" {
+		return policy.Load(preset, nil)
+	}
+	text := "version = 1\nextends = 'develop'\n"
+	for name := range strings.FieldsSeq(tools) {
+		text += fmt.Sprintf("[[rule]]\nid = %q\nprogram = %[1]q\ndecision = 'ask'\nreason = 'can change files and run code'\n", name)
+	}
+	return policy.Load("develop.toml", func(string) ([]byte, error) { return []byte(text), nil })
+}
+
+// AgentAt is Agent for any name, also that of a folder's agent. Without here,
+// such an agent has no toolchains, which is enough to settle its stages.
+func (c *Config) AgentAt(name string, here *Here) (*Agent, error) {
+	baseName, folder := SplitAgent(name)
+	if folder == "" {
+		return c.Agent(name)
+	}
+	base, err := c.Agent(baseName)
+	if err != nil {
+		return nil, err
+	}
+	here = cmp.Or(here, &Here{Folder: folder})
+	if err := here.checkFolder(); err != nil {
+		return nil, err
+	}
+	// The base agent's folders and variables were meant for other work, and stay out.
+	a := &Agent{
+		Name: name, Workspace: folder, Access: Staged, SamePath: true, Home: KeptHome, Env: here.Env,
+		Model: base.Model, Egress: base.Egress, Hide: base.Hide, Etc: base.Etc, Debug: base.Debug,
+		MaxSteps: max(base.MaxSteps, 40), MaxToolOutput: max(base.MaxToolOutput, 8000), Limits: base.limitsOr(buildLimits()),
+	}
+	for _, dir := range here.Toolchains {
+		if !filepath.IsAbs(dir) || holdsHome(dir) {
+			return nil, fmt.Errorf("%.200q cannot be a toolchain\nhint: give an absolute path, and not the home folder", dir)
+		}
+		a.Mounts = append(a.Mounts, Mount{Source: dir, Toolchain: true})
+	}
+	if a.Policy, err = herePolicy(here.Preset); err != nil {
+		return nil, err
+	}
+	a.PolicyRef = a.Policy.Name()
+	return a, cmp.Or(a.checkEnv(), a.Limits.resolve(), a.checkSamePath(), a.resolveMounts(&loader{}))
+}
+
+func (h *Here) checkFolder() error {
+	switch {
+	case !utf8.ValidString(h.Folder) || strings.ContainsRune(h.Folder, utf8.RuneError) || strings.ContainsFunc(h.Folder, func(r rune) bool { return r < ' ' }):
+		return fmt.Errorf("the path %s is not plain UTF-8 text\nhint: rename the folder", escape.Line(h.Folder))
+	case !filepath.IsAbs(h.Folder) || realPath(h.Folder) != h.Folder:
+		return fmt.Errorf("%.200q is not a folder's real path\nhint: give it in full, with no links in it", h.Folder)
+	case holdsHome(h.Folder):
+		return fmt.Errorf("%s is or holds your home folder, which no sandbox is shown\nhint: change to the project's own folder first", h.Folder)
+	}
+	return nil
+}
+
+func holdsHome(dir string) bool {
+	home, err := os.UserHomeDir()
+	return err == nil && Inside(realPath(home), realPath(dir)) || slices.Contains([]string{"/", "/home", "/root"}, dir)
+}
+
+// limitsOr returns the limits that the agent's table names, and others for the rest.
+func (a *Agent) limitsOr(others Limits) Limits {
+	return Limits{
+		Timeout: ifWritten(a.written.Timeout, a.Limits.Timeout, others.Timeout),
+		Memory:  ifWritten(a.written.Memory, a.Limits.Memory, others.Memory),
+		Pids:    ifWritten(a.written.Pids, a.Limits.Pids, others.Pids),
+		CPUs:    ifWritten(a.written.CPUs, a.Limits.CPUs, others.CPUs),
+		Output:  ifWritten(a.written.Output, a.Limits.Output, others.Output),
+		Tmp:     ifWritten(a.written.Tmp, a.Limits.Tmp, others.Tmp),
+		Stage:   ifWritten(a.written.Stage, a.Limits.Stage, others.Stage),
+		Home:    ifWritten(a.written.Home, a.Limits.Home, others.Home),
+	}
+}
+
+// ifWritten takes the value in force, which is lower than the written one while
+// a change is held.
+func ifWritten[T comparable](written, inForce, other T) T {
+	if written == *new(T) {
+		return other
+	}
+	return inForce
+}

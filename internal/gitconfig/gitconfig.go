@@ -1,0 +1,76 @@
+// Package gitconfig carries over, from the user's git configuration, who they are
+// and what they ignore. Credentials, helpers, aliases and hooks stay out.
+package gitconfig
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"agent-supervisor/internal/stricttoml"
+)
+
+const (
+	configPath = "/etc/gitconfig"
+	ignorePath = "/etc/gitignore"
+
+	// wanted matches the keys that are read. None can name a program or hold a key.
+	wanted = `^((user|author|committer)\.(name|email)|init\.defaultbranch|pull\.(rebase|ff)|merge\.conflictstyle|` +
+		`core\.(autocrlf|eol|quotepath|excludesfile)|filter\.lfs\.clean)$`
+	lfs = "[filter \"lfs\"]\n\tclean = git-lfs clean -- %f\n\tsmudge = git-lfs smudge -- %f\n\tprocess = git-lfs filter-process\n\trequired = true\n"
+)
+
+// Files returns what to put in a sandbox that shows the folder. As the system's
+// configuration, it yields to the repository's as the user's own does.
+func Files(ctx context.Context, folder string) map[string][]byte {
+	var text strings.Builder
+	home, _ := os.UserHomeDir() // without one there is no ignore file
+	ignore := filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), home+"/.config"), "git/ignore")
+	// Each entry is its scope, a NUL, its key, a newline, its value and a NUL.
+	fields := strings.Split(read(ctx, folder), "\x00")
+	for i := 0; i+1 < len(fields); i += 2 {
+		key, value, hasValue := strings.Cut(fields[i+1], "\n")
+		section, name, _ := strings.Cut(key, ".")
+		switch {
+		case fields[i] != "global" && fields[i] != "system":
+		case section == "filter":
+			text.WriteString(lfs)
+		case name == "excludesfile":
+			if ignore = value; strings.HasPrefix(value, "~/") {
+				ignore = home + value[1:]
+			}
+		case hasValue:
+			fmt.Fprintf(&text, "[%s]\n\t%s = \"%s\"\n", section, name, strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(value))
+		}
+	}
+	files := map[string][]byte{}
+	if filepath.IsAbs(ignore) {
+		if data, err := stricttoml.ReadFile(ignore); err == nil {
+			files[ignorePath] = data
+			fmt.Fprintf(&text, "[core]\n\texcludesFile = %s\n", ignorePath)
+		}
+	}
+	if text.Len() > 0 {
+		files[configPath] = []byte(text.String())
+	}
+	return files
+}
+
+// read asks the installed git, which alone knows its includes and their
+// conditions. `git config` runs no hook, filter or other program.
+func read(ctx context.Context, folder string) string {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	for _, dir := range []string{"/usr/local/bin", "/usr/bin"} {
+		if git, err := exec.LookPath(dir + "/git"); err == nil {
+			out, _ := exec.CommandContext(ctx, git, "--no-pager", "-C", folder, "config", "--null", "--show-scope", "--get-regexp", wanted).Output() // it fails if none is set
+			return string(out)
+		}
+	}
+	return ""
+}
