@@ -1,10 +1,8 @@
 package sandbox
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
 	"os"
 	"path"
@@ -242,7 +240,5 @@ func (m *mask) warn(doubts []string) {
 		}
 		warning = fmt.Sprintf("hidden in %q, so git in the sandbox takes it for deleted if it is tracked: %s", m.source.Path, warning)
 	}
-	if was := cmp.Or(m.warning.Swap(&warning), new(string)); warning != "" && warning != *was {
-		slog.Warn(warning)
-	}
+	m.warning.Store(&warning)
 }

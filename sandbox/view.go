@@ -11,7 +11,6 @@ import (
 
 	"agent-supervisor/internal/system"
 	"agent-supervisor/sandbox/internal/resident"
-	"agent-supervisor/sandbox/internal/rootfs"
 	"agent-supervisor/sandbox/internal/wire"
 )
 

@@ -51,6 +51,35 @@ func TestIsolationAttempts(t *testing.T) {
 	})
 }
 
+// Each key for real projects leaves every wall standing but the one that it names.
+func TestIsolationWithTheKeysForProjects(t *testing.T) {
+	everything := "same_path = true\nhome = 'kept'\ndebug = true\netc = ['/etc/skel']\n"
+	for keys, opened := range map[string][]string{
+		"same_path = true\n": nil, "home = 'kept'\n": nil, "etc = ['/etc/skel']\n": nil,
+		"debug = true\n": {"ptrace its own child", "process_vm_readv"},
+		everything + "access = 'staged'\n": {
+			"ptrace its own child", "process_vm_readv", "write a workspace file", "create in the workspace", "delete in the workspace", "chmod in the workspace",
+		},
+	} {
+		t.Run(keys, func(t *testing.T) {
+			harness.Everywhere(t, func(t *testing.T, in *harness.Install) {
+				isolation.InstallProbe(t, in)
+				in.Configure(isolation.Agent + patient() + keys)
+				attempts := isolation.Attempts(t, in)
+				answers := isolation.Try(t, in, isolation.Operations(attempts)...)
+				for _, a := range attempts {
+					got := answers[a.Denied]
+					// Where Landlock lets the workspace be written, the overlay's own FIFO has no reader.
+					held := got == a.Errno || a.Denied == "write host.fifo" && got == "ENXIO"
+					if held == slices.Contains(opened, a.Name) || answers[a.Allowed] != "ok" {
+						t.Errorf("%s: got %s, and %s for %s", a.Name, got, answers[a.Allowed], a.Allowed)
+					}
+				}
+			})
+		})
+	}
+}
+
 func TestIsolationIdentity(t *testing.T) {
 	harness.Everywhere(t, func(t *testing.T, in *harness.Install) {
 		withProbe(t, in)

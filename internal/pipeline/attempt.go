@@ -115,7 +115,7 @@ func (a *attempt) launch(ctx context.Context, box *sandbox.Sandbox, act func() R
 	}
 	a.session.running.Store(a)
 	result := act()
-	result.Warning = cmp.Or(result.Warning, warning)
+	result.Warning = cmp.Or(result.Warning, warning, box.HideWarning())
 	return result
 }
 

@@ -181,7 +181,7 @@ func existsInside(ctx context.Context, box *sandbox.Sandbox, path string) bool {
 func (a *attempt) limitReason(limit string, limits config.Limits) string {
 	values := map[string]string{
 		"timeout": limits.Timeout.String(), "memory": limits.Memory.String(), "pids": fmt.Sprint(limits.Pids, " processes"),
-		"output": limits.Output.String(), "stage": limits.Stage.String(),
+		"output": limits.Output.String(), "stage": limits.Stage.String(), "home": limits.Home.String(),
 	}
 	return fmt.Sprintf("stopped at the %s limit of %s\nhint: raise %s", limit, values[limit], settingKey(a.caller.Agent, "limits."+limit))
 }

@@ -18,10 +18,16 @@ import (
 )
 
 // settingKey names one of an agent's keys as its operator would write it.
-func settingKey(agent, key string) string { return "agents." + agent + "." + key }
+func settingKey(agent, key string) string {
+	base, folder := config.SplitAgent(agent)
+	if folder != "" && (key == "mounts" || key == "reveal" || key == "policy") { // --here does not take these over
+		return key + " of an agent for this folder (supervisor init --preset develop)"
+	}
+	return "agents." + base + "." + key
+}
 
 const (
-	workspaceInside = "/workspace"
+	workspaceInside = config.WorkspacePath
 	// A command writes the output, so these bound the work that it can cause.
 	maxWallLookups = 16
 	maxWallLine    = 1024
@@ -197,7 +203,7 @@ func (f *failure) program(name string) string {
 		return absoluteInside(name)
 	}
 	for _, file := range files {
-		if info, err := os.Stat(hostPath(f.agent, path.Clean(file))); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
+		if info, err := os.Stat(hostPath(f.agent, "", path.Clean(file))); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
 			return file
 		}
 	}
@@ -257,7 +263,7 @@ func (f *failure) hidden(name string) string {
 			onHost = f.agent.Workspace + strings.TrimPrefix(file, workspaceInside)
 		}
 	} else if slices.ContainsFunc(f.agent.Mounts, func(m config.Mount) bool { return config.Inside(file, m.Target) }) {
-		onHost = hostPath(f.agent, file)
+		onHost = hostPath(f.agent, "", file)
 	}
 	switch {
 	case onHost == "" || !f.mayLookUp() || f.hostTrust && !existsOnHost(onHost) || f.inside(name):
