@@ -56,16 +56,8 @@ func (s *Stage) Diff(ctx context.Context, paths []Path) (Diff, error) {
 	chosen = chosen.withMoves(found)
 	changes, _ := split(found, chosen.withFolders(found))
 	dropHalfMoves(changes)
-	room := maxShown
-	for turn := range 3 {
-		for i := range changes {
-			if c := &changes[i]; c.turn() == turn {
-				c.GitData = c.GitData && len(paths) == 0
-				if err := errors.Join(ctx.Err(), failure(c.Path, c.show(all, &room))); err != nil {
-					return Diff{}, err
-				}
-			}
-		}
+	if err := all.showAll(ctx, changes, len(paths) > 0); err != nil {
+		return Diff{}, err
 	}
 	git, err := all.histories(ctx, changes)
 	if err != nil {
@@ -74,6 +66,24 @@ func (s *Stage) Diff(ctx context.Context, paths []Path) (Diff, error) {
 	summary := summarize(changes)
 	summary.Moved = countMoves(changes)
 	return Diff{s.ID(), s.Owner, s.Repository, reviewID(changes), summary, changes, skipped, git}, s.noteReview(chosen, changes)
+}
+
+func (all parts) showAll(ctx context.Context, changes []Change, gitDataToo bool) error {
+	host, upper := all.cursors()
+	defer host.close()
+	defer upper.close()
+	room := maxShown
+	for turn := range 3 {
+		for i := range changes {
+			if c := &changes[i]; c.turn() == turn {
+				c.GitData = c.GitData && !gitDataToo
+				if err := errors.Join(ctx.Err(), failure(c.Path, c.show(host.at, upper.at, &room))); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
 }
 
 // turn orders the patches, so that bulk does not crowd out what is risky, nor what
@@ -92,13 +102,13 @@ func (c *Change) turn() int {
 const sniffed = 8000
 
 // show fills in the patches, or says why there are none.
-func (c *Change) show(all parts, room *int) error {
+func (c *Change) show(host, upper side, room *int) error {
 	if c.Action == Mode || c.GitData || c.from.Type != File && c.to.Type != File {
 		return nil
 	}
 	size := max(c.from.Size, c.to.Size)
 	if c.Edited {
-		size = max(size, side(all.real).find(c.MovedFrom).Size)
+		size = max(size, host.find(c.MovedFrom).Size)
 	}
 	large, limit := size > maxShownFile, int64(maxShownFile)
 	if large || *room <= 0 {
@@ -108,9 +118,9 @@ func (c *Change) show(all parts, room *int) error {
 	var err error
 	switch {
 	case c.Edited && c.Action == Added:
-		origin, err = side(all.real).read(c.MovedFrom, limit)
+		origin, err = host.read(c.MovedFrom, limit)
 	case c.from.Type == File && !c.secret:
-		before, err = side(all.real).read(c.Path, limit)
+		before, err = host.read(c.Path, limit)
 	}
 	if errors.Is(err, fs.ErrPermission) {
 		c.Notes = append(c.Notes, "the host's file cannot be read")
@@ -118,7 +128,7 @@ func (c *Change) show(all parts, room *int) error {
 		return err
 	}
 	if c.to.Type == File {
-		if after, err = side(all.staged).read(c.Path, limit); err != nil {
+		if after, err = upper.read(c.Path, limit); err != nil {
 			return err
 		}
 	}

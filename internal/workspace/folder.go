@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 )
@@ -212,6 +213,8 @@ func (f *folder) target(link string) (string, error) {
 	return string(buffer[:max(n, 0)]), err
 }
 
+var buffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
+
 // sum returns the digest of a file's content or a link's target.
 func (f *folder) sum(name string, t Type) (string, error) {
 	switch t {
@@ -225,7 +228,9 @@ func (f *folder) sum(name string, t Type) (string, error) {
 		}
 		defer file.Close()
 		hash := sha256.New()
-		_, err = io.Copy(hash, file)
+		buffer := buffers.Get().(*[32 << 10]byte)
+		defer buffers.Put(buffer)
+		_, err = io.CopyBuffer(hash, struct{ io.Reader }{file}, buffer[:]) // a File's WriteTo would make its own
 		return hex.EncodeToString(hash.Sum(nil)), err
 	}
 	return "", nil

@@ -98,9 +98,16 @@ func (r *reader) tree(dir Path, id gitdata.ID) (map[string]version, error) {
 	if id == (gitdata.ID{}) || id == gitdata.Sum(gitdata.KindTree, nil) {
 		return names, nil
 	}
-	entries, err := r.main.after.Tree(id)
-	if err != nil {
-		return nil, err
+	entries, known := r.recent[id]
+	if !known {
+		var err error
+		if entries, err = r.main.after.Tree(id); err != nil {
+			return nil, err
+		}
+		if len(r.recent) == 256 {
+			clear(r.recent)
+		}
+		r.recent[id] = entries
 	}
 	for _, e := range entries {
 		if _, twice := names[e.Name]; twice || len(dir)+len(e.Name) > maxPath {

@@ -140,6 +140,8 @@ type reader struct {
 	known    map[gitdata.ID]bool
 	frontier []gitdata.ID
 	versions map[Path]version
+	// recent holds some trees, since one commit's are the next one's parent's.
+	recent map[gitdata.ID][]gitdata.TreeEntry
 }
 
 func (r *review) checkout(own, common Path) checkout {
@@ -166,6 +168,7 @@ func (r *review) read(dir Path) History {
 	w := &reader{
 		review: r, History: History{Path: dir}, main: r.checkout(dir, dir),
 		commits: map[gitdata.ID]*gitdata.Commit{}, known: map[gitdata.ID]bool{}, versions: map[Path]version{},
+		recent: map[gitdata.ID][]gitdata.TreeEntry{},
 	}
 	checkouts := []checkout{w.main}
 	linked, err := fs.ReadDir(r.after(dir), "worktrees")

@@ -76,8 +76,8 @@ func TestHistoriesPastTheLimitsSaySo(t *testing.T) {
 	}
 
 	// Each tree holds the last one twice.
-	s, _ = session(t, "", "git init -q work", `id=$(printf '100644 blob %s\tf\n' $(git hash-object -w /dev/null) | git mktree)
-		for i in $(seq 40); do id=$(printf '40000 tree %s\t%s\n' $id a $id b | git mktree); done
+	s, _ = session(t, "", "git init -q work", `id=$(printf '100644 blob %s\tf\n' $(git hash-object /dev/null | tr 0-9 1-90) | git mktree --missing)
+		for i in $(seq 16); do id=$(printf '40000 tree %s\t%s\n' $id a $id b | git mktree); done
 		git branch vast $(git commit-tree -m vast $id)`)
 	if h := diffOf(t, s).Git[0]; len(h.Unread) != 1 || len(h.Commits[0].Files) > maxGitFiles+1 {
 		t.Errorf("%d files are listed, and unread is %q", len(h.Commits[0].Files), h.Unread)

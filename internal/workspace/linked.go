@@ -104,36 +104,6 @@ func (all parts) within(one *part, paths []Path) (found []Path) {
 	return found
 }
 
-// A side calls do with the folder that holds p, as [folder.at] does.
-type side func(p Path, do func(dir *folder, name string) error) error
-
-func (all parts) staged(p Path, do func(dir *folder, name string) error) error {
-	in, name := all.of(p)
-	return in.upper.at(name, do)
-}
-
-func (all parts) real(p Path, do func(dir *folder, name string) error) error {
-	in, name := all.of(p)
-	return in.host.at(name, do)
-}
-
-// find gives the zero stamp for what is missing or out of reach.
-func (at side) find(p Path) (s stamp) {
-	_ = at(p, func(dir *folder, name string) (err error) {
-		s, err = dir.stat(name)
-		return err
-	})
-	return s
-}
-
-func (at side) read(p Path, limit int64) (data []byte, err error) {
-	err = at(p, func(dir *folder, name string) (err error) {
-		data, err = dir.read(name, limit)
-		return err
-	})
-	return data, err
-}
-
 // keepOnly removes all but the changes at some paths from the stages.
 func (all parts) keepOnly(paths []Path) error {
 	for _, p := range all {

@@ -46,9 +46,11 @@ func (all parts) markMoves(ctx context.Context, changes []Change) error {
 			sizes[size{c.to.Type, c.to.Size}] = true
 		}
 	}
+	host, _ := all.cursors()
+	defer host.close()
 	for i := range changes {
 		if c := &changes[i]; c.leaves() && sizes[size{c.from.Type, c.from.Size}] && ctx.Err() == nil {
-			_ = all.real(c.Path, func(dir *folder, name string) error { // what cannot be read equals nothing
+			_ = host.at(c.Path, func(dir *folder, name string) error { // what cannot be read equals nothing
 				sum, err := dir.sum(name, c.from.Type)
 				if err == nil {
 					m.sums[c] = sum
