@@ -39,7 +39,7 @@ func newWorkspaceCommand(a *app) *cobra.Command {
 of one of your own sessions (default "main"), or an id from "supervisor status".
 
 With --json it prints one object: id, agent, channel, sender, trust, session,
-workspace, review, summary, changes and skipped.`,
+workspace, repository, review, summary, changes, skipped and git.`,
 	}, a.showDiff)
 
 	apply := verb(&cobra.Command{
