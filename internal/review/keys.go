@@ -49,6 +49,8 @@ func classes() map[string]class {
 		{(*comparer).hidden, "Agent.hide"},
 		{(*comparer).egress, "Agent.egress"},
 		{(*comparer).routes, "Config.routes"},
+		// Only --here reads this, for a user who could run as much without the service.
+		{(*comparer).derived, "Agent.written"},
 		{(*comparer).derived, `Config.Path Config.Sources Agent.Name Agent.Policy Agent.reveal Mount.source Mount.target Mount.toolchain
 			Egress.host Egress.port Egress.methods Egress.paths Egress.credential Egress.upstream Egress.ca_file Egress.CA
 			Route.when Route.agent Route.trust Route.tools Route.approvals Route.Refused When.channel When.path When.sender When.group`},

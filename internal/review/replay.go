@@ -67,6 +67,7 @@ func Replay(ctx context.Context, records iter.Seq2[audit.Record, error], old, ne
 	out := Replayed{Flips: []Flip{}}
 	type request struct{ agent, tool, line string }
 	decided, remembered, listed := map[request][2]policy.Decision{}, 0, map[request]int{}
+	before, after := agentsOf(old), agentsOf(next)
 	for r, err := range requests(ctx, records) {
 		if err != nil {
 			return out, err
@@ -77,7 +78,7 @@ func Replay(ctx context.Context, records iter.Seq2[audit.Record, error], old, ne
 			if remembered += len(key.line) + 100; remembered > maxRemembered {
 				decided, remembered = map[request][2]policy.Decision{}, 0
 			}
-			pair = [2]policy.Decision{decide(old.Agents[r.Agent], r.Tool, key.line), decide(next.Agents[r.Agent], r.Tool, key.line)}
+			pair = [2]policy.Decision{decide(before(r.Agent), r.Tool, key.line), decide(after(r.Agent), r.Tool, key.line)}
 			decided[key] = pair
 		}
 		if out.Requests++; pair[0] == pair[1] {
@@ -95,6 +96,29 @@ func Replay(ctx context.Context, records iter.Seq2[audit.Record, error], old, ne
 	}
 	slices.SortStableFunc(out.Flips, func(a, b Flip) int { return b.Count - a.Count })
 	return out, nil
+}
+
+// agentsOf looks up the agents that records name, and gives nil for one that is
+// gone. A folder's agent has its default policy, as no record holds its preset.
+func agentsOf(cfg *config.Config) func(name string) *config.Agent {
+	const most = 256
+	known := map[string]*config.Agent{}
+	return func(name string) *config.Agent {
+		if _, folder := config.SplitAgent(name); folder == "" {
+			return cfg.Agents[name]
+		}
+		if _, ok := known[name]; !ok {
+			if len(known) == most {
+				clear(known)
+			}
+			agent, err := cfg.AgentAt(name, nil)
+			if err != nil {
+				agent = nil
+			}
+			known[name] = agent
+		}
+		return known[name]
+	}
 }
 
 // lineOf prefers a record's words to its line, since their patterns are expanded.
