@@ -232,6 +232,8 @@ type unseenFile struct {
 	in *gitdata.Repository
 }
 
+const gitHidden = "the name is hidden from the session, and once git tracks it, git commit -a on the host commits what the real file holds"
+
 // judge sets Risk and Unseen. The files must not move in memory afterwards.
 func (r *reader) judge(files []GitFile) {
 	for i := range files {
@@ -241,6 +243,9 @@ func (r *reader) judge(files []GitFile) {
 		}
 		if f.Risk == "" && slices.ContainsFunc(r.trees, func(tree Path) bool { return r.hooks.has(tree.join(string(f.Path))) }) {
 			f.Risk = gitHook
+		}
+		if f.Action != Deleted && slices.ContainsFunc(r.trees, func(tree Path) bool { return r.parts[0].hides(tree.join(string(f.Path))) }) {
+			f.Risk = strings.TrimSuffix(gitHidden+"; "+f.Risk, "; ")
 		}
 		if f.to.mode == gitdata.ModeSubmodule {
 			f.Notes = append(f.Notes, "a submodule, at the commit "+f.to.id.String())

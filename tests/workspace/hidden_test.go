@@ -23,7 +23,10 @@ func TestTrackedHiddenNamesAreOrdinaryFiles(t *testing.T) {
 		if out := sh(t, in, "git status --porcelain; echo edited >.npmrc; "+commit+" -am two; git show --format= --name-status; rm -r .docker"); out != "M\t.npmrc\n" {
 			t.Errorf("git says %q", out)
 		}
-		wantAll(t, in.Run("workspace", "diff").Stdout, "-public\n+edited\n", "deleted .docker/file")
+		text := in.Run("workspace", "diff").Stdout
+		if wantAll(t, text, "-public\n+edited\n", "deleted .docker/file"); strings.Contains(text, "the name is hidden") {
+			t.Errorf("a file that the session sees is flagged: %s", text)
+		}
 		in.Run("workspace", "apply", "--yes", "--risky").WantCode(t, 0)
 		wantFile(t, in, ".npmrc", "edited\n")
 		wantFile(t, in, ".docker/file", "")
@@ -53,10 +56,23 @@ func TestAnAppliedIndexUncoversNothing(t *testing.T) {
 		trackHiddenNames(t, in)
 		in.Write("workspace/.env", "canary\n")
 		sh(t, in, "git update-index --add --cacheinfo 100644,$(echo mine | git hash-object -w --stdin),.env")
+		wantAll(t, in.Run("workspace", "diff").Stdout, "RISKY .env in .git/index: the name is hidden")
 		in.Run("workspace", "apply", "--yes", "--risky").WantCode(t, 0)
 		if out := sh(t, in, "cat .env"); out != "mine\n" {
 			t.Errorf("the session sees %q", out)
 		}
 		wantFile(t, in, ".env", "canary\n")
+	})
+}
+
+func TestACommitOfAHiddenNameIsFlagged(t *testing.T) {
+	eachWay(t, func(t *testing.T, in *harness.Install) {
+		trackHiddenNames(t, in)
+		in.Write("workspace/.env", "canary\n")
+		sh(t, in, "mkdir .aws; echo mine | tee .env .aws/config .env.sample; git add .; "+commit+" -m two")
+		text := in.Run("workspace", "diff").Stdout
+		if wantAll(t, text, "RISKY .env in commit", "RISKY .aws/config in commit"); strings.Contains(text, "RISKY .env.sample") || strings.Contains(text, "canary") {
+			t.Errorf("diff: %s", text)
+		}
 	})
 }
