@@ -80,7 +80,7 @@ func (c conversation) task(ctx context.Context, text string) error {
 // fails. From a file it stops there, as later lines may build on that task.
 func (c conversation) chat(ctx context.Context) error {
 	c.request.Scratch = scratchSession("chat")
-	defer dropScratch(ctx, c.client, c.request.Agent, c.request.Scratch)
+	defer dropScratch(ctx, c.client, c.request.Target, c.request.Scratch)
 	input := c.person
 	if input == nil {
 		input = &person{in: io.MultiReader(os.Stdin, strings.NewReader("\n")), out: io.Discard}

@@ -30,7 +30,7 @@ otherwise waits in "supervisor approvals" of a running service.`,
 			Client: c, Version: version, Agent: target.Agent, Session: target.Session, Here: target.Here,
 			Scratch: scratchSession("mcp"), Notice: warn,
 		}
-		defer dropScratch(cmd.Context(), c, server.Agent, server.Scratch)
+		defer dropScratch(cmd.Context(), c, target, server.Scratch)
 		return server.Serve(cmd.Context(), &sdk.StdioTransport{})
 	})
 	return cmd

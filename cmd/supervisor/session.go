@@ -78,8 +78,8 @@ func scratchSession(verb string) string { return verb + "-" + strings.ToLower(ra
 
 // dropScratch removes a scratch session, even after a signal. It does its best:
 // one that is left shows in the list.
-func dropScratch(ctx context.Context, c *client.Client, agent, name string) {
+func dropScratch(ctx context.Context, c *client.Client, target api.Target, name string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
-	_, _ = client.Post[api.Settled](ctx, c, resetPath, api.ResetRequest{Agent: agent, Session: name})
+	_, _ = client.Post[api.Settled](ctx, c, resetPath, api.ResetRequest{Agent: target.Agent, Session: name, Here: target.Here})
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -27,6 +28,10 @@ func layers() []layer {
 		{"privileges", "a command is uid 1000, has no capabilities and can gain none", (*prober).tryPrivileges, ""},
 		{"files", "a command sees no state, and writes to /tmp but not to /workspace or /usr", (*prober).tryFiles, ""},
 		{"seccomp", "a command cannot make a namespace", (*prober).trySeccomp, ""},
+		{
+			"seccomp-listener", "init hears of refused calls, and of renames", (*prober).tryListener,
+			"a process can have one listener: run the supervisor outside the container, or turn off its manager's interception of system calls",
+		},
 		{
 			"landlock", "a command cannot start a program that its policy does not list", (*prober).tryLandlock,
 			"use Linux 5.13 or later, with landlock in /sys/kernel/security/lsm (the lsm= boot option sets that list)",
@@ -118,6 +123,13 @@ func (p *prober) trySeccomp(ctx context.Context) error {
 		return errors.New("a command runs without the sandbox's seccomp filter")
 	}
 	return p.refuses(ctx, "make a namespace", "unshare --user true")
+}
+
+func (p *prober) tryListener(ctx context.Context) error {
+	if result, _ := p.exec(ctx, bareAgent, "true"); slices.Contains(result.Missing, "seccomp-listener") {
+		return errors.New("another process holds the listener, so refused calls are not recorded and folders of a staged workspace cannot be renamed")
+	}
+	return nil
 }
 
 func (p *prober) tryLandlock(ctx context.Context) error {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"maps"
 	"reflect"
+	"slices"
 	"strings"
 
 	"agent-supervisor/audit"
@@ -28,6 +29,8 @@ type attempt struct {
 	decide func(*config.Agent) (policy.Verdict, error)
 	// content is what write_file will write.
 	content string
+	// box is set once the attempt is launched.
+	box *sandbox.Sandbox
 	// record holds what all of the attempt's audit records share.
 	record audit.Record
 }
@@ -113,9 +116,11 @@ func (a *attempt) launch(ctx context.Context, box *sandbox.Sandbox, act func() R
 	if err := ctx.Err(); err != nil { // revoked while the record went to disk
 		return a.fail(ctx, err)
 	}
+	a.box = box
 	a.session.running.Store(a)
 	result := act()
-	result.Warning = cmp.Or(result.Warning, warning, box.HideWarning())
+	warnings := slices.DeleteFunc([]string{result.Warning, warning, box.HideWarning()}, func(text string) bool { return text == "" })
+	result.Warning, result.Missing = strings.Join(warnings, "\n"), box.Missing()
 	return result
 }
 
@@ -238,6 +243,10 @@ func (a *attempt) finish(result Result, outcome audit.Record) Result {
 	r.ExitCode, r.DurationMS = &result.ExitCode, result.DurationMS
 	r.OutputBytes, r.Excerpt, r.Layer, r.Inferred = outcome.OutputBytes, outcome.Excerpt, outcome.Layer, outcome.Inferred
 	r.Stages, r.Programs, r.Approver = nil, nil, ""
+	if a.box != nil && a.box.HideWarning() != "" {
+		r.Detail = map[string]string{"hidden": a.box.HideWarning()}
+		maps.Copy(r.Detail, a.record.Detail)
+	}
 	if err := a.p.options.Log.AppendUnsynced(a.caller.Stamp(r)); err != nil {
 		result.Warning = "the result could not be recorded: " + err.Error()
 	}

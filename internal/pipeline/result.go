@@ -51,8 +51,11 @@ type Result struct {
 	Rule       string  `json:"rule"`
 	Reason     string  `json:"reason"`
 	DurationMS float64 `json:"duration_ms"`
-	// Warning says that a layer or a record is missing.
+	// Warning says, one to a line, that a layer or a record is missing, or that a
+	// file which git may track is hidden.
 	Warning string `json:"warning,omitempty"`
+	// Missing names the layers that the sandbox lacked.
+	Missing []string `json:"-"`
 	// Wall is a guess, for a command that failed, at which of the sandbox's walls
 	// stopped it and which key moves that wall.
 	Wall string `json:"wall,omitempty"`

@@ -105,6 +105,7 @@ func (k Kit) Folders() string {
 // and says whether the task goes on. what names the request.
 func (k Kit) settle(result pipeline.Result, what string) (Output, error) {
 	k.notify(result.Warning)
+	k.notify(result.Wall)
 	reason, _, _ := strings.Cut(result.Reason, "\nhint: ") // remedies are for people
 	output := Output{Text: string(result.Status) + ": " + reason, Failed: true}
 	switch {
