@@ -149,3 +149,25 @@ func TestGitSubmodulesAndLFS(t *testing.T) {
 		here(in, "workspace/library", "git log -1 --format=%s").Want(t, 0, "more\n")
 	})
 }
+
+func TestHidingInASubmodule(t *testing.T) {
+	need(t, "git")
+	harness.EachUser(t, func(t *testing.T, in *harness.Install) {
+		in.Write("home/.gitconfig", identity)
+		onHost(t, in, `git init -q ../library; echo public >../library/.npmrc; git -C ../library add .; git -C ../library commit -qm library
+			git init -q; git -c protocol.file.allow=always submodule add -q ../library; git commit -qm one
+			echo canary | tee library/.npmrc library/.env`)
+		const look = "cat .npmrc; ls -A; git status --porcelain"
+		here(in, "workspace", "git status --porcelain; cd library; "+look).Want(t, 0, "public\n.git\n.npmrc\n")
+		here(in, "workspace/library", look).Want(t, 0, "public\n.git\n.npmrc\n")
+	})
+}
+
+func TestATrackedFileThatMustBeHiddenIsAnnouncedAndRecorded(t *testing.T) {
+	need(t, "git")
+	harness.EachUser(t, func(t *testing.T, in *harness.Install) {
+		onHost(t, in, "git init -q; echo public >.npmrc; git add .; git update-index --split-index")
+		wantIn(t, here(in, "workspace", "test ! -e .npmrc").WantCode(t, 0).Stderr, "takes it for deleted", ".npmrc")
+		wantIn(t, in.Run("audit", "list", "--json", "--event", "result").Stdout, `"hidden":"hidden in `, ".npmrc")
+	})
+}

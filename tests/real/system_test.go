@@ -2,6 +2,7 @@ package real
 
 import (
 	"os"
+	"os/exec"
 	"strconv"
 	"strings"
 	"testing"
@@ -39,13 +40,39 @@ func TestRuntimesSeeTheSandboxsLimits(t *testing.T) {
 
 func TestHeadlessChromiumDraws(t *testing.T) {
 	need(t, "chromium")
-	in := harness.NewUser(t)
-	in.Configure(staged)
-	in.Write("workspace/page.html", `<canvas id=c></canvas><script>document.write(c.getContext("2d").measureText("fonts").width > 10)</script>`)
-	r := shell(in, "chromium --headless --no-sandbox --disable-gpu --screenshot=/tmp/page.png --dump-dom page.html; test -s /tmp/page.png")
-	if r.ExitCode != 0 || !strings.Contains(r.Stdout, "</script>true") {
-		t.Errorf("%+v", r)
+	harness.EachUser(t, func(t *testing.T, in *harness.Install) {
+		in.Configure(staged)
+		in.Write("workspace/page.html", `<canvas id=c></canvas><script>document.write(c.getContext("2d").measureText("fonts").width > 10)</script>`)
+		r := shell(in, "chromium --headless --no-sandbox --disable-gpu --screenshot=/tmp/page.png --dump-dom page.html; test -s /tmp/page.png")
+		if r.ExitCode != 0 || !strings.Contains(r.Stdout, "</script>true") {
+			t.Errorf("%+v", r)
+		}
+	})
+}
+
+func TestMatplotlibPlots(t *testing.T) {
+	if exec.Command("/usr/bin/python3", "-c", "import matplotlib").Run() != nil {
+		harness.Missing(t, "python3-matplotlib")
 	}
+	harness.EachUser(t, func(t *testing.T, in *harness.Install) {
+		in.Configure(staged)
+		in.Write("workspace/plot.py", `import hashlib, io, matplotlib.pyplot as plt
+plt.plot([1, 3, 2]); plt.title("fonts é")
+plt.savefig(image := io.BytesIO(), format="png")
+print(hashlib.sha256(image.getvalue()).hexdigest())
+`)
+		const script = "/usr/bin/python3 plot.py"
+		shell(in, script).Want(t, onHost(t, in, script))
+	})
+}
+
+func TestMavenReadsAProject(t *testing.T) {
+	need(t, "mvn")
+	harness.EachUser(t, func(t *testing.T, in *harness.Install) {
+		in.Write("workspace/pom.xml", "<project><modelVersion>4.0.0</modelVersion><groupId>g</groupId><artifactId>a</artifactId><version>1</version></project>")
+		out := runIn(in, "workspace", "exec", "--here", "--yes", "--", "mvn", "--offline", "--batch-mode", "validate").WantCode(t, 0)
+		wantIn(t, out.Stdout, "Building a 1", "BUILD SUCCESS")
+	})
 }
 
 // privateEtc runs the installation's verbs with folders of the test's laid over
