@@ -9,8 +9,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
+
+	"agent-supervisor/internal/fault"
 )
 
 // Defaults for the zero fields of an [Agent].
@@ -141,7 +142,7 @@ func newRun(a *Agent, task Task) *run {
 
 func (r *run) loop(ctx context.Context) (string, error) {
 	if !slices.Contains([]Protocol{ProtocolAuto, ProtocolTools, ProtocolText}, r.model.Protocol) {
-		return "", fmt.Errorf("unknown protocol %q\nhint: set model.protocol to auto, tools or text", r.model.Protocol)
+		return "", fault.Errorf("unknown protocol %q", r.model.Protocol).Hint("set model.protocol to auto, tools or text")
 	}
 	var correction []Message
 	for {
@@ -200,8 +201,8 @@ func (r *run) speaker() func(string) {
 func (r *run) step() error {
 	r.steps++
 	if limit := cmp.Or(r.agent.MaxSteps, DefaultMaxSteps); r.steps > limit {
-		return fmt.Errorf("the model gave no answer within %d steps\nhint: raise agents.%s.max_steps, or ask for less at once",
-			limit, cmp.Or(r.agent.Name, "default"))
+		return fault.Errorf("the model gave no answer within %d steps", limit).
+			Hintf("raise agents.%s.max_steps, or ask for less at once", cmp.Or(r.agent.Name, "default"))
 	}
 	return nil
 }

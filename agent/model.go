@@ -15,6 +15,7 @@ import (
 	openai "github.com/sashabaranov/go-openai"
 
 	"agent-supervisor/internal/escape"
+	"agent-supervisor/internal/fault"
 )
 
 // Protocol is the way in which a model calls tools.
@@ -148,11 +149,12 @@ func (limit boundedClient) Do(req *http.Request) (*http.Response, error) {
 // interrupted explains an error that this side caused, and is nil for others.
 func (m Model) interrupted(ctx context.Context, err error) error {
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return fmt.Errorf("the model server sent far more than %d tokens\nhint: raise model.max_tokens if replies that long are meant", m.MaxTokens)
+		return fault.Errorf("the model server sent far more than %d tokens", m.MaxTokens).
+			Hint("raise model.max_tokens if replies that long are meant")
 	}
 	if errors.Is(context.Cause(ctx), errStalled) {
-		return fmt.Errorf("the model server at %s sent nothing for %s\nhint: a large model loads slowly; try again, or raise model.timeout",
-			m.address(), m.Timeout)
+		return fault.Errorf("the model server at %s sent nothing for %s", m.address(), m.Timeout).
+			Hint("a large model loads slowly; try again, or raise model.timeout")
 	}
 	return context.Cause(ctx)
 }
@@ -165,7 +167,8 @@ func (m Model) broken(err error) error {
 	} else if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		cause = "the stream ended early"
 	}
-	return fmt.Errorf("the model's reply was cut off: %s\nhint: try again; if it repeats, read the model server's log, and check that model.url is an OpenAI-compatible API", cause)
+	return fault.Errorf("the model's reply was cut off: %s", cause).
+		Hint("try again; if it repeats, read the model server's log, and check that model.url is an OpenAI-compatible API")
 }
 
 // refused explains a request that got no reply.
@@ -177,10 +180,10 @@ func (m Model) refused(err error) error {
 		return m.rejected(failed.HTTPStatusCode, string(failed.Body))
 	}
 	if transport, ok := errors.AsType[*url.Error](err); ok {
-		return fmt.Errorf("cannot reach the model server at %s: %w\nhint: start it (for Ollama: ollama serve), or set model.url",
-			m.address(), transport.Err)
+		return fault.Errorf("cannot reach the model server at %s: %w", m.address(), transport.Err).
+			Hint("start it (for Ollama: ollama serve), or set model.url")
 	}
-	return fmt.Errorf("cannot ask model %q: %w\nhint: choose another model.name", m.Name, err)
+	return fault.Errorf("cannot ask model %q: %w", m.Name, err).Hint("choose another model.name")
 }
 
 func (m Model) rejected(status int, message string) error {
@@ -188,10 +191,10 @@ func (m Model) rejected(status int, message string) error {
 	hint := "read the model server's log, and check model.url and model.name"
 	switch {
 	case says("tool") && (says("not support") || says("unsupported") || says("requires --")):
-		return fmt.Errorf("%w: %s\nhint: set model.protocol to \"auto\" or \"text\"", errNoTools, m.quote(message))
+		return fault.Errorf("%w: %s", errNoTools, m.quote(message)).Hint("set model.protocol to \"auto\" or \"text\"")
 	case status == http.StatusNotFound && says("model"):
-		return fmt.Errorf("the server at %s has no model %q\nhint: run `ollama pull %s`, or set model.name",
-			m.address(), m.Name, escape.Line(m.Name))
+		return fault.Errorf("the server at %s has no model %q", m.address(), m.Name).
+			Hintf("run `ollama pull %s`, or set model.name", escape.Line(m.Name))
 	case status == http.StatusNotFound, status < http.StatusBadRequest:
 		hint = "set model.url to the base of the API, which usually ends in /v1"
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
@@ -203,7 +206,7 @@ func (m Model) rejected(status int, message string) error {
 	case says("context"):
 		hint = "set model.context to what the server holds, or lower model.max_tokens"
 	}
-	return fmt.Errorf("the model server at %s answered %d: %s\nhint: %s", m.address(), status, m.quote(message), hint)
+	return fault.Errorf("the model server at %s answered %d: %s", m.address(), status, m.quote(message)).Hintf("%s", hint)
 }
 
 // address is the server's URL without a password.

@@ -4,11 +4,12 @@ import (
 	"cmp"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"strings"
 	"unicode"
 
 	openai "github.com/sashabaranov/go-openai"
+
+	"agent-supervisor/internal/fault"
 )
 
 // maxCalls bounds the tool calls in one reply.
@@ -53,7 +54,8 @@ func (r *replyReader) add(c choice) error {
 	for _, call := range c.Delta.ToolCalls {
 		r.addCall(call)
 		if len(r.calls) > maxCalls {
-			return fmt.Errorf("the model made over %d tool calls in one reply\nhint: ask for less at once, or choose another model.name", maxCalls)
+			return fault.Errorf("the model made over %d tool calls in one reply", maxCalls).
+				Hint("ask for less at once, or choose another model.name")
 		}
 	}
 	return nil
@@ -111,12 +113,13 @@ func (r *replyReader) message(m Model) (Message, error) {
 	r.stream()
 	if r.finish == openai.FinishReasonLength {
 		if reply.Text == "" && len(r.calls) == 0 {
-			return reply, fmt.Errorf("the model spent all %d tokens on thinking\nhint: raise model.max_tokens, or set model.reasoning_effort = \"none\"", m.MaxTokens)
+			return reply, fault.Errorf("the model spent all %d tokens on thinking", m.MaxTokens).
+				Hint("raise model.max_tokens, or set model.reasoning_effort = \"none\"")
 		}
-		return reply, fmt.Errorf("the model's reply was cut off at %d tokens\nhint: raise model.max_tokens", m.MaxTokens)
+		return reply, fault.Errorf("the model's reply was cut off at %d tokens", m.MaxTokens).Hint("raise model.max_tokens")
 	}
 	if r.finish == openai.FinishReasonContentFilter {
-		return reply, errors.New("the model server's content filter stopped the reply\nhint: reword the task")
+		return reply, fault.New("the model server's content filter stopped the reply").Hint("reword the task")
 	}
 	for _, c := range r.calls {
 		reply.Calls = append(reply.Calls, Call{ID: c.id, Name: c.name, Arguments: c.arguments.String()})
@@ -141,7 +144,7 @@ func (r *replyReader) message(m Model) (Message, error) {
 
 func (r *replyReader) empty() error {
 	if r.thinking {
-		return fmt.Errorf("%w, only thinking\nhint: try again, raise model.max_tokens, or set model.reasoning_effort = \"none\"", errEmpty)
+		return fault.Errorf("%w, only thinking", errEmpty).Hint("try again, raise model.max_tokens, or set model.reasoning_effort = \"none\"")
 	}
-	return fmt.Errorf("%w: its reply was empty\nhint: try again, reword the task, or choose another model.name", errEmpty)
+	return fault.Errorf("%w: its reply was empty", errEmpty).Hint("try again, reword the task, or choose another model.name")
 }

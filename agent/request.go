@@ -2,11 +2,12 @@ package agent
 
 import (
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 
 	openai "github.com/sashabaranov/go-openai"
+
+	"agent-supervisor/internal/fault"
 )
 
 // request builds the next request, within the model's context. Servers drop
@@ -30,8 +31,8 @@ func (r *run) request(correction []Message) (openai.ChatCompletionRequest, error
 	}
 	messages, ok := fit(r.History, r.messages, room)
 	if !ok {
-		return request, fmt.Errorf("the task does not fit in a context of %d tokens\nhint: shorten it, or raise model.context and the server's own context length",
-			r.model.Context)
+		return request, fault.Errorf("the task does not fit in a context of %d tokens", r.model.Context).
+			Hint("shorten it, or raise model.context and the server's own context length")
 	}
 	if system != "" {
 		request.Messages = []openai.ChatCompletionMessage{{Role: openai.ChatMessageRoleSystem, Content: system}}

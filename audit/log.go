@@ -2,13 +2,14 @@ package audit
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"agent-supervisor/internal/fault"
 )
 
 const (
@@ -295,5 +296,5 @@ func (l *Log) explain(err error) error {
 	default:
 		hint = "make it a folder that this user can write to, or move it aside to begin a new log"
 	}
-	return fmt.Errorf("cannot write the audit log in %s: %w\nhint: %s", l.dir, err, hint)
+	return fault.Errorf("cannot write the audit log in %s: %w", l.dir, err).Hintf("%s", hint)
 }

@@ -6,13 +6,14 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"iter"
 	"slices"
 	"strings"
 	"time"
+
+	"agent-supervisor/internal/fault"
 )
 
 // ErrDamaged marks a line that is not a record. A query goes on past it.
@@ -120,7 +121,7 @@ func (q *query) run(yield func(Record, error) bool) bool {
 			r, selected, err := q.read(line)
 			switch {
 			case err != nil && !q.following:
-				more = yield(Record{}, fmt.Errorf("%w, in %s after record %d\nhint: run `supervisor audit verify`", ErrDamaged, s.path, q.seen))
+				more = yield(Record{}, fault.Errorf("%w, in %s after record %d", ErrDamaged, s.path, q.seen).Hint("run `supervisor audit verify`"))
 			case selected:
 				more = yield(r, nil)
 				left--
@@ -275,5 +276,5 @@ func readError(dir string, err error) error {
 	if errors.Is(err, fs.ErrPermission) {
 		hint = "run this as the user who owns the log, or through the service's socket"
 	}
-	return fmt.Errorf("cannot read the audit log in %s: %w\nhint: %s", dir, err, hint)
+	return fault.Errorf("cannot read the audit log in %s: %w", dir, err).Hintf("%s", hint)
 }

@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"agent-supervisor/internal/fault"
 )
 
 // VerifyOptions holds what was kept out of reach of whoever can write the log.
@@ -67,7 +69,7 @@ func (p *TamperError) Error() string {
 func Verify(dir string, o VerifyOptions) (Report, error) {
 	if o.PublicKey != "" {
 		if _, err := newVerifier(o.PublicKey); err != nil {
-			return Report{}, fmt.Errorf("the public key is not valid: %w\nhint: give the line that `supervisor audit key` printed", err)
+			return Report{}, fault.Errorf("the public key is not valid: %w", err).Hint("give the line that `supervisor audit key` printed")
 		}
 	}
 	report, err := verifyOnce(dir, o)

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"unicode"
 
+	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/stricttoml"
 )
 
@@ -49,7 +50,7 @@ type children struct{ unrestricted bool }
 
 func (c *children) UnmarshalText(text []byte) error {
 	if c.unrestricted = string(text) == "any"; !c.unrestricted && string(text) != "listed" {
-		return fmt.Errorf("%.40q is not a choice\nhint: write \"listed\" or \"any\"", text)
+		return fault.Errorf("%.40q is not a choice", text).Hint("write \"listed\" or \"any\"")
 	}
 	return nil
 }
@@ -69,14 +70,15 @@ func load(ref string, read func(string) ([]byte, error), extenders []string) (*P
 		if p := preset(ref); p != nil {
 			return p, nil
 		}
-		return nil, fmt.Errorf("there is no policy preset %.80q\nhint: the presets are %s; the name of a policy file ends in .toml", ref, presetNames)
+		return nil, fault.Errorf("there is no policy preset %.80q", ref).
+			Hintf("the presets are %s; the name of a policy file ends in .toml", presetNames)
 	}
 	ref = filepath.Clean(ref)
 	if slices.Contains(extenders, ref) {
-		return nil, fmt.Errorf("%s extends itself, in a cycle\nhint: let one of these files extend a preset, or nothing", ref)
+		return nil, fault.Errorf("%s extends itself, in a cycle", ref).Hint("let one of these files extend a preset, or nothing")
 	}
 	if len(extenders) == maxExtends {
-		return nil, fmt.Errorf("more than %d policy files extend one another\nhint: merge some of them", maxExtends)
+		return nil, fault.Errorf("more than %d policy files extend one another", maxExtends).Hint("merge some of them")
 	}
 	f, err := readFile(ref, read)
 	if err != nil {
@@ -98,7 +100,7 @@ func load(ref string, read func(string) ([]byte, error), extenders []string) (*P
 func readFile(name string, read func(string) ([]byte, error)) (*file, error) {
 	data, err := read(name)
 	if errors.Is(err, os.ErrNotExist) {
-		return nil, fmt.Errorf("cannot read the policy: %w\nhint: create the file, or name one of the presets %s", err, presetNames)
+		return nil, fault.Errorf("cannot read the policy: %w", err).Hintf("create the file, or name one of the presets %s", presetNames)
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot read the policy: %w", err)
 	}
@@ -109,11 +111,12 @@ func readFile(name string, read func(string) ([]byte, error)) (*file, error) {
 	switch {
 	case reflect.DeepEqual(f, file{}):
 		// More often a failed save than a wish to deny everything.
-		return nil, fmt.Errorf("%s is empty\nhint: a policy starts with version = %d", name, formatVersion)
+		return nil, fault.Errorf("%s is empty", name).Hintf("a policy starts with version = %d", formatVersion)
 	case f.Version != nil && *f.Version != formatVersion:
-		return nil, fmt.Errorf("%s has version %d, which this program cannot read\nhint: write version = %d, or upgrade", name, *f.Version, formatVersion)
+		return nil, fault.Errorf("%s has version %d, which this program cannot read", name, *f.Version).
+			Hintf("write version = %d, or upgrade", formatVersion)
 	case len(f.Rules) > maxRules:
-		return nil, fmt.Errorf("%s has more than %d rules\nhint: join rules by listing alternatives in args", name, maxRules)
+		return nil, fault.Errorf("%s has more than %d rules", name, maxRules).Hint("join rules by listing alternatives in args")
 	}
 	return &f, nil
 }
@@ -156,7 +159,7 @@ func (p *Policy) apply(f *file) error {
 			err = p.identify(&r, i, inherited)
 		}
 		if err == nil && seen[r.key] {
-			err = errors.New("an earlier rule has the same id\nhint: give each rule an id of its own")
+			err = fault.New("an earlier rule has the same id").Hint("give each rule an id of its own")
 		}
 		if err != nil {
 			return fmt.Errorf("rule %d (%s): %w", i+1, show(written.ID), err)
@@ -196,8 +199,8 @@ func (p *Policy) identify(r *Rule, index int, inherited []Rule) error {
 		}
 	}
 	if len(ids) > 0 {
-		return fmt.Errorf("there is no such rule to replace\nhint: did you mean %q? A new rule takes an id without %q",
-			stricttoml.Nearest(r.ID, ids), owner+"/")
+		return fault.New("there is no such rule to replace").
+			Hintf("did you mean %q? A new rule takes an id without %q", stricttoml.Nearest(r.ID, ids), owner+"/")
 	}
 	r.ID = p.name + "/" + r.key
 	return nil
@@ -212,7 +215,7 @@ func (w fileRule) rule() (Rule, error) {
 		r.Decision = *w.Decision
 	}
 	if strings.ContainsFunc(w.ID, func(c rune) bool { return !unicode.IsPrint(c) }) {
-		return r, errors.New("the id has a character that cannot be printed\nhint: use letters, digits and dashes")
+		return r, fault.New("the id has a character that cannot be printed").Hint("use letters, digits and dashes")
 	}
 	if err := checkProgram(w.Program); err != nil {
 		return r, err
@@ -225,11 +228,12 @@ func (w fileRule) rule() (Rule, error) {
 		r.Args = append(r.Args, alternatives)
 	}
 	if len(w.Options) > 0 && len(w.DenyOptions) > 0 {
-		return r, errors.New("options and deny_options do not go together\nhint: write two rules")
+		return r, fault.New("options and deny_options do not go together").Hint("write two rules")
 	}
 	for _, option := range slices.Concat(w.Options, w.DenyOptions) {
 		if option == "" || strings.ContainsAny(option, " \t*") || isOption(option) && strings.Contains(option, "=") {
-			return r, fmt.Errorf("%.80q is not the name of an option\nhint: list each option alone and without a value, such as \"--output\"", option)
+			return r, fault.Errorf("%.80q is not the name of an option", option).
+				Hint("list each option alone and without a value, such as \"--output\"")
 		}
 	}
 	return r, r.checkExamples()
@@ -239,13 +243,14 @@ func checkProgram(program string) error {
 	_, isFolder := folderOf(program)
 	switch {
 	case program == "":
-		return errors.New("program is missing\nhint: add one, such as program = \"git\"")
+		return fault.New("program is missing").Hint("add one, such as program = \"git\"")
 	case !isPath(program) && strings.ContainsFunc(program, unicode.IsSpace):
-		return fmt.Errorf("program %.80q is more than one word\nhint: put the arguments in args", program)
+		return fault.Errorf("program %.80q is more than one word", program).Hint("put the arguments in args")
 	case strings.HasPrefix(program, "~") || strings.HasSuffix(program, "/"):
-		return fmt.Errorf("program %.80q is not a file in the sandbox\nhint: write a name, /absolute/path, ./path or ./folder/*", program)
+		return fault.Errorf("program %.80q is not a file in the sandbox", program).Hint("write a name, /absolute/path, ./path or ./folder/*")
 	case strings.Count(program, "*") > 1 || strings.Contains(program, "*") && program != anyProgram && !isFolder:
-		return fmt.Errorf("program %.80q is a pattern\nhint: * stands alone for any program, or after a folder for the files beneath it", program)
+		return fault.Errorf("program %.80q is a pattern", program).
+			Hint("* stands alone for any program, or after a folder for the files beneath it")
 	}
 	return nil
 }
@@ -262,7 +267,8 @@ func alternativesOf(arg any) ([]string, error) {
 		}
 	}
 	if len(words) == 0 || len(words) < len(list) {
-		return nil, errors.New("each of args must be a word in quotes, or a list of such words\nhint: args = [\"remote\", [\"show\", \"get-url\"]]")
+		return nil, fault.New("each of args must be a word in quotes, or a list of such words").
+			Hint("args = [\"remote\", [\"show\", \"get-url\"]]")
 	}
 	return words, nil
 }
@@ -270,12 +276,13 @@ func alternativesOf(arg any) ([]string, error) {
 func (r *Rule) checkExamples() error {
 	for _, line := range r.Match {
 		if why := r.mismatch(line); why != "" {
-			return fmt.Errorf("the match example %.200q does not match: %s\nhint: correct the rule or the example", line, why)
+			return fault.Errorf("the match example %.200q does not match: %s", line, why).Hint("correct the rule or the example")
 		}
 	}
 	for _, line := range r.NotMatch {
 		if r.mismatch(line) == "" {
-			return fmt.Errorf("the not_match example %.200q matches\nhint: narrow the rule with args or deny_options, or correct the example", line)
+			return fault.Errorf("the not_match example %.200q matches", line).
+				Hint("narrow the rule with args or deny_options, or correct the example")
 		}
 	}
 	return nil

@@ -6,8 +6,9 @@
 package policy
 
 import (
-	"fmt"
 	"slices"
+
+	"agent-supervisor/internal/fault"
 )
 
 // Decision is what a policy says about a command. The lesser of two decisions
@@ -43,7 +44,7 @@ func (d *Decision) UnmarshalText(text []byte) error {
 			return nil
 		}
 	}
-	return fmt.Errorf("%.40q is not a decision\nhint: write \"allow\", \"ask\" or \"deny\"", text)
+	return fault.Errorf("%.40q is not a decision", text).Hint("write \"allow\", \"ask\" or \"deny\"")
 }
 
 // Environment is what a decision needs to know about the sandbox.

@@ -3,12 +3,12 @@ package sandbox
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"agent-supervisor/internal/fault"
 	"agent-supervisor/sandbox/internal/wire"
 )
 
@@ -88,7 +88,8 @@ func (s *Sandbox) WriteFile(ctx context.Context, path string, data []byte) error
 		return &fs.PathError{Op: "write", Path: path, Err: unix.EFBIG}
 	}
 	if !s.quotas.fit(int64(len(data))) {
-		return fmt.Errorf("the staged changes or the kept home would pass their size limit: %w\nhint: apply or discard the changes, or raise the limit", unix.EDQUOT)
+		return fault.Errorf("the staged changes or the kept home would pass their size limit: %w", unix.EDQUOT).
+			Hint("apply or discard the changes, or raise the limit")
 	}
 	_, err := s.fileCall(ctx, "write", &wire.Request{Op: wire.OpWrite, Path: []byte(path), Data: data})
 	return err

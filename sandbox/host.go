@@ -12,6 +12,7 @@ import (
 	"github.com/opencontainers/runc/libcontainer/exeseal"
 	"golang.org/x/sys/unix"
 
+	"agent-supervisor/internal/fault"
 	"agent-supervisor/sandbox/internal/resident"
 	"agent-supervisor/sandbox/internal/wire"
 )
@@ -110,7 +111,8 @@ func (h *host) openTrees(layout *wire.Layout) (trees []int, err error) {
 		trees = append(trees, tree)
 		// Where ids cannot be mapped, what everyone may read is still usable.
 		if err := h.mapOwner(tree); err != nil && (source.Stage != "" || !worldReadable(source.Path)) {
-			return trees, fmt.Errorf("cannot map the owner of %s into the sandbox: %w\nhint: run the supervisor as that owner instead of root, or use a folder on ext4, xfs or btrfs", source.Path, err)
+			return trees, fault.Errorf("cannot map the owner of %s into the sandbox: %w", source.Path, err).
+				Hint("run the supervisor as that owner instead of root, or use a folder on ext4, xfs or btrfs")
 		}
 	}
 	for _, dir := range layout.Writable() {
@@ -131,7 +133,7 @@ func worldReadable(path string) bool {
 func cloneTree(path string) (int, error) {
 	tree, err := unix.OpenTree(unix.AT_FDCWD, path, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
 	if err != nil {
-		return -1, fmt.Errorf("cannot mount %s: %w\nhint: root needs CAP_SYS_ADMIN for this; otherwise run as an ordinary user", path, err)
+		return -1, fault.Errorf("cannot mount %s: %w", path, err).Hint("root needs CAP_SYS_ADMIN for this; otherwise run as an ordinary user")
 	}
 	if err := unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Propagation: unix.MS_PRIVATE}); err != nil {
 		wire.Close(tree)
@@ -186,26 +188,27 @@ func newIDMap(from, to owner) (*os.File, error) {
 
 // explainStart adds the likely remedy to a failure to build a sandbox.
 func explainStart(err error) error {
-	if strings.Contains(err.Error(), "\nhint: ") {
+	if fault.Remedy(err) != "" {
 		return err
 	}
-	return fmt.Errorf("cannot build the sandbox: %w%s", err, startHint(isRoot(), readSetting))
+	cause, remedy := startHint(isRoot(), readSetting)
+	return fault.Errorf("cannot build the sandbox: %w%s", err, cause).Hint(remedy)
 }
 
-func startHint(root bool, setting func(path string) string) string {
+func startHint(root bool, setting func(path string) string) (cause, remedy string) {
 	// AppArmor moves a process without a profile into a restricted one only
 	// once it has made the namespace, so any later step may be what fails.
 	profile := setting("/proc/self/attr/current")
 	switch {
 	case !root && setting("/proc/sys/kernel/apparmor_restrict_unprivileged_userns") == "1" && !strings.HasSuffix(profile, " (unconfined)"):
-		return "; AppArmor restricts user namespaces on this host" +
-			"\nhint: run `make apparmor` in the source folder to install a profile for this binary, or install the package, which has one"
+		return "; AppArmor restricts user namespaces on this host",
+			"run `make apparmor` in the source folder to install a profile for this binary, or install the package, which has one"
 	case setting("/proc/sys/user/max_user_namespaces") == "0":
-		return "; user namespaces are turned off\nhint: raise the sysctl user.max_user_namespaces"
+		return "; user namespaces are turned off", "raise the sysctl user.max_user_namespaces"
 	case !root && setting("/proc/sys/kernel/unprivileged_userns_clone") == "0":
-		return "; ordinary users may not make user namespaces\nhint: set the sysctl kernel.unprivileged_userns_clone to 1"
+		return "; ordinary users may not make user namespaces", "set the sysctl kernel.unprivileged_userns_clone to 1"
 	default:
-		return "\nhint: the sandbox needs Linux 5.15 or later with user namespaces; `supervisor doctor` checks each layer"
+		return "", "the sandbox needs Linux 5.15 or later with user namespaces; `supervisor doctor` checks each layer"
 	}
 }
 

@@ -2,13 +2,14 @@ package sandbox
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
 
 	"golang.org/x/sys/unix"
+
+	"agent-supervisor/internal/fault"
 )
 
 // A cover is one name in a mask's layer. The zero value is a whiteout, which
@@ -60,7 +61,7 @@ func (l *layer) write(want map[string]cover) error {
 	}
 	for _, path := range added {
 		if err := l.add(l.dir+"/"+path, want[path]); err != nil {
-			return fmt.Errorf("cannot hide %q: %w\nhint: move it out of the folder, or add its name to reveal", path, err)
+			return fault.Errorf("cannot hide %q: %w", path, err).Hint("move it out of the folder, or add its name to reveal")
 		}
 	}
 	l.made = want

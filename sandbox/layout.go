@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/system"
 	"agent-supervisor/sandbox/internal/wire"
 )
@@ -36,22 +37,22 @@ func (l Limits) withDefaults() Limits {
 func (spec *Spec) check() error {
 	switch l := spec.Limits; {
 	case l.Memory < minMemory:
-		return errors.New("the memory limit is too low for a sandbox\nhint: allow at least 16MiB")
+		return fault.New("the memory limit is too low for a sandbox").Hint("allow at least 16MiB")
 	case l.Pids < 0 || l.CPUs < 0 || math.IsNaN(l.CPUs) || l.Tmp < 0 || l.Stage < 0 || l.Home < 0:
-		return errors.New("a sandbox limit is negative\nhint: leave a limit out to get its default")
+		return fault.New("a sandbox limit is negative").Hint("leave a limit out to get its default")
 	case len(spec.Mounts) > maxMounts:
-		return fmt.Errorf("more than %d mounts\nhint: mount a folder that holds several of them", maxMounts)
+		return fault.Errorf("more than %d mounts", maxMounts).Hint("mount a folder that holds several of them")
 	case spec.ListenPort != 0 && (spec.ListenPort < 1024 || spec.ListenPort > math.MaxUint16):
-		return fmt.Errorf("cannot listen on port %d in a sandbox\nhint: use one from 1024 to 65535", spec.ListenPort)
+		return fault.Errorf("cannot listen on port %d in a sandbox", spec.ListenPort).Hint("use one from 1024 to 65535")
 	}
 	for _, pair := range spec.Env {
 		if name, _, ok := strings.Cut(pair, "="); !ok || name == "" || strings.ContainsRune(pair, 0) {
-			return fmt.Errorf("the environment variable %q is malformed\nhint: it needs a name and a value without NUL", name)
+			return fault.Errorf("the environment variable %q is malformed", name).Hint("it needs a name and a value without NUL")
 		}
 	}
 	for _, pattern := range spec.Hide {
 		if _, err := filepath.Match(pattern, ""); err != nil {
-			return fmt.Errorf("cannot hide %q: %w\nhint: put a backslash before a literal [", pattern, err)
+			return fault.Errorf("cannot hide %q: %w", pattern, err).Hint("put a backslash before a literal [")
 		}
 	}
 	for path := range spec.Files {
@@ -61,12 +62,13 @@ func (spec *Spec) check() error {
 	}
 	for _, path := range spec.Etc {
 		if err := checkEtc(path); err != nil {
-			return fmt.Errorf("cannot show %s: %w\nhint: name a file or folder under /etc that every user can read, and that holds no account, host name or key", path, err)
+			return fault.Errorf("cannot show %s: %w", path, err).
+				Hint("name a file or folder under /etc that every user can read, and that holds no account, host name or key")
 		}
 	}
 	for _, device := range spec.Devices {
 		if info, err := os.Stat(device.Source); err != nil || info.Mode()&os.ModeDevice == 0 {
-			return fmt.Errorf("%s is not a device on this host\nhint: check that its driver is loaded", device.Source)
+			return fault.Errorf("%s is not a device on this host", device.Source).Hint("check that its driver is loaded")
 		}
 		if target := cmp.Or(device.Target, device.Source); !strings.HasPrefix(filepath.Clean(target), "/dev/") {
 			return fmt.Errorf("the device %q is not under /dev", target)
@@ -96,7 +98,7 @@ func (spec *Spec) layout() (*wire.Layout, error) {
 	layout := &wire.Layout{Workdir: wire.Workspace, Etc: spec.Etc, Files: spec.Files, TmpSize: spec.Limits.Tmp}
 	switch {
 	case spec.Workspace == "" && spec.Stage != "", spec.Repository == "" && spec.RepositoryStage != "":
-		return nil, errors.New("a staged sandbox has no workspace\nhint: name the folder that its changes are meant for")
+		return nil, fault.New("a staged sandbox has no workspace").Hint("name the folder that its changes are meant for")
 	case spec.Workspace != "" && spec.SamePath:
 		layout.Workdir, _ = filepath.Abs(spec.Workspace) // checkSource reports a failure of either
 		if real, err := filepath.EvalSymlinks(layout.Workdir); err == nil {
@@ -117,7 +119,7 @@ func (spec *Spec) layout() (*wire.Layout, error) {
 		if reservedTarget(source.Target) || !isWorkspace && source.Target == layout.Workdir ||
 			layout.Workdir != wire.Workspace && beneath(source.Target, wire.Workspace) ||
 			spec.Home != "" && (beneath(source.Target, wire.Home) || beneath(wire.Home, source.Target)) {
-			return nil, fmt.Errorf("cannot mount anything at %q\nhint: choose an absolute target of its own, such as /data", source.Target)
+			return nil, fault.Errorf("cannot mount anything at %q", source.Target).Hint("choose an absolute target of its own, such as /data")
 		}
 		if err := checkSource(&source); err != nil {
 			return nil, err
@@ -144,10 +146,11 @@ func checkSource(source *wire.Source) (err error) {
 	}
 	info, err := os.Stat(source.Path)
 	if err != nil {
-		return fmt.Errorf("cannot show %s in the sandbox: %w\nhint: create it, or correct the agent's workspace or mounts", source.Path, errors.Unwrap(err))
+		return fault.Errorf("cannot show %s in the sandbox: %w", source.Path, errors.Unwrap(err)).
+			Hint("create it, or correct the agent's workspace or mounts")
 	}
 	if !info.IsDir() && (source.Folder || !info.Mode().IsRegular()) {
-		return fmt.Errorf("%s is not a folder\nhint: a workspace is a folder, and a mount is a folder or an ordinary file", source.Path)
+		return fault.Errorf("%s is not a folder", source.Path).Hint("a workspace is a folder, and a mount is a folder or an ordinary file")
 	}
 	source.Folder = info.IsDir()
 	return nil

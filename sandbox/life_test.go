@@ -126,7 +126,7 @@ func TestAppArmorIsNamed(t *testing.T) {
 	settings := map[string]string{"/proc/sys/kernel/apparmor_restrict_unprivileged_userns": "1"}
 	for profile, named := range map[string]bool{"unconfined": true, "agent-supervisor (unconfined)": false} {
 		settings["/proc/self/attr/current"] = profile
-		if hint := startHint(false, func(path string) string { return settings[path] }); strings.Contains(hint, "make apparmor") != named {
+		if _, hint := startHint(false, func(path string) string { return settings[path] }); strings.Contains(hint, "make apparmor") != named {
 			t.Errorf("under %s: %q", profile, hint)
 		}
 	}

@@ -9,7 +9,6 @@ package sandbox
 import (
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
 	"os"
@@ -26,6 +25,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sys/unix"
 
+	"agent-supervisor/internal/fault"
 	"agent-supervisor/sandbox/internal/rootfs"
 	"agent-supervisor/sandbox/internal/wire"
 )
@@ -93,7 +93,7 @@ func Open(runDir string) (*Manager, error) {
 		err = sweep(runDir)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot use the sandbox's run folder: %w\nhint: check that the state folder is writable", err)
+		return nil, fault.Errorf("cannot use the sandbox's run folder: %w", err).Hint("check that the state folder is writable")
 	}
 	return &Manager{runDir: runDir, live: map[*Sandbox]struct{}{}}, nil
 }
@@ -129,7 +129,8 @@ func (m *Manager) enrol(s *Sandbox) (home string, plan cgroupPlan, err error) {
 	if m.home == nil {
 		m.cgroups = planCgroups()
 		if m.home, err = makeHome(m.runDir, m.cgroups.parents()); err != nil {
-			return "", plan, fmt.Errorf("cannot write the sandbox's state: %w\nhint: check that the state folder is writable and its disk is not full", err)
+			return "", plan, fault.Errorf("cannot write the sandbox's state: %w", err).
+				Hint("check that the state folder is writable and its disk is not full")
 		}
 	}
 	m.count++

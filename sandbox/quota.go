@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"agent-supervisor/internal/fault"
 )
 
 const (
@@ -63,9 +65,11 @@ func (qs quotas) begin() error {
 		switch {
 		case q.begin():
 		case q.name == limitHome:
-			return errors.New("the kept home is far past its limit\nhint: empty it with `supervisor session reset --home`, or raise the agent's limits.home")
+			return fault.New("the kept home is far past its limit").
+				Hint("empty it with `supervisor session reset --home`, or raise the agent's limits.home")
 		default:
-			return errors.New("the staged changes are far past their limit\nhint: drop some with `supervisor workspace discard PATH`, or raise the agent's limits.stage")
+			return fault.New("the staged changes are far past their limit").
+				Hint("drop some with `supervisor workspace discard PATH`, or raise the agent's limits.stage")
 		}
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agent-supervisor/internal/fault"
 	"agent-supervisor/sandbox/internal/wire"
 )
 
@@ -68,9 +69,9 @@ func (cmd *Command) request() (*wire.Request, error) {
 	case count == 0:
 		return nil, errors.New("the command has no program")
 	case count > maxPrograms:
-		return nil, fmt.Errorf("the pipeline has more than %d stages\nhint: split it, with a file in /tmp between the parts", maxPrograms)
+		return nil, fault.Errorf("the pipeline has more than %d stages", maxPrograms).Hint("split it, with a file in /tmp between the parts")
 	case count > 1 && cmd.Terminal != nil:
-		return nil, errors.New("a pipeline cannot have a terminal\nhint: run one program")
+		return nil, fault.New("a pipeline cannot have a terminal").Hint("run one program")
 	}
 	request := &wire.Request{Op: wire.OpRun, Terminal: cmd.Terminal.name()}
 	for _, program := range cmd.Programs {
@@ -151,10 +152,12 @@ type NotFoundError struct {
 }
 
 func (e *NotFoundError) Error() string {
-	return fmt.Sprintf("%s: %v in the sandbox\nhint: install it and any interpreter that it names under /usr, or mount its folder", e.Path, ErrNotFound)
+	return e.Unwrap().Error()
 }
 
-func (*NotFoundError) Unwrap() error { return ErrNotFound }
+func (e *NotFoundError) Unwrap() error {
+	return fault.Errorf("%s: %w in the sandbox", e.Path, ErrNotFound).Hint("install it and any interpreter that it names under /usr, or mount its folder")
+}
 
 // launchError says why init could not start one of the programs.
 func launchError(programs []Program, reply *wire.Reply) error {
@@ -165,9 +168,9 @@ func launchError(programs []Program, reply *wire.Reply) error {
 	case errors.Is(err, unix.ENOENT), errors.Is(err, unix.ENOTDIR):
 		return &NotFoundError{Index: index, Path: path}
 	case errors.Is(err, unix.EACCES):
-		return fmt.Errorf("cannot execute %s: %w\nhint: check that everyone may execute it, and that the policy lists it", path, err)
+		return fault.Errorf("cannot execute %s: %w", path, err).Hint("check that everyone may execute it, and that the policy lists it")
 	case errors.Is(err, unix.EAGAIN):
-		return fmt.Errorf("cannot start %s: %w\nhint: raise the agent's limit on pids", path, err)
+		return fault.Errorf("cannot start %s: %w", path, err).Hint("raise the agent's limit on pids")
 	default:
 		return fmt.Errorf("cannot execute %s: %w", path, err)
 	}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"os"
 	"runtime"
 	"slices"
@@ -15,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/secrets"
 )
 
@@ -91,8 +91,8 @@ func searchFolders(top *hostFolder, path string, patterns *secrets.Patterns, who
 func (s *search) fail(err error) { s.failure.CompareAndSwap(nil, &err) }
 
 func tooLarge(format string, bound int) error {
-	return fmt.Errorf("it has "+format+", too many to search for secrets\n"+
-		`hint: show a smaller folder, or set reveal = ["*"] and no hide, which hides nothing`, bound)
+	return fault.Errorf("it has "+format+", too many to search for secrets", bound).
+		Hint(`show a smaller folder, or set reveal = ["*"] and no hide, which hides nothing`)
 }
 
 // visit takes as dir the host path of f's parent, or that of f for the top.
@@ -127,7 +127,7 @@ func (s *search) visit(parent int, f *hostFolder, dir string, depth int) {
 	case errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP):
 		*f = hostFolder{name: f.name} // it went meanwhile
 	default:
-		s.fail(fmt.Errorf("cannot search %q for secrets: %w\nhint: make it readable, or show another folder", dir, err))
+		s.fail(fault.Errorf("cannot search %q for secrets: %w", dir, err).Hint("make it readable, or show another folder"))
 	}
 }
 

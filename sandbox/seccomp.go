@@ -13,6 +13,7 @@ import (
 	seccomp "github.com/seccomp/libseccomp-golang"
 	"golang.org/x/sys/unix"
 
+	"agent-supervisor/internal/fault"
 	"agent-supervisor/sandbox/internal/wire"
 	profiles "agent-supervisor/seccomp-profiles"
 )
@@ -36,7 +37,8 @@ func compileFilters(allowed ...string) (programs [][]byte, err error) {
 	for _, texts := range [][]string{allowed, {profiles.Terminal()}} {
 		program, err := compileProfile(texts...)
 		if err != nil {
-			return nil, fmt.Errorf("compile the seccomp profile: %w\nhint: the sandbox needs libseccomp 2.5 and a kernel with seccomp filters", err)
+			return nil, fault.Errorf("compile the seccomp profile: %w", err).
+				Hint("the sandbox needs libseccomp 2.5 and a kernel with seccomp filters")
 		}
 		programs = append(programs, program)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agent-supervisor/internal/fault"
 	"agent-supervisor/sandbox/internal/wire"
 )
 
@@ -58,7 +59,7 @@ func lockStage(dir string) (*os.File, error) {
 	}
 	held, err := lock(filepath.Join(dir, "lock"), os.O_RDWR|os.O_CREATE, unix.LOCK_EX|unix.LOCK_NB)
 	if errors.Is(err, unix.EWOULDBLOCK) {
-		return nil, fmt.Errorf("%w\nhint: wait for the other process to finish, or use another session", ErrStageBusy)
+		return nil, fault.Wrap(ErrStageBusy).Hint("wait for the other process to finish, or use another session")
 	}
 	return held, err
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/opencontainers/runc/libcontainer/configs"
 	"golang.org/x/sys/unix"
 
+	"agent-supervisor/internal/fault"
 	"agent-supervisor/sandbox/internal/resident"
 	"agent-supervisor/sandbox/internal/wire"
 )
@@ -100,13 +101,15 @@ func (s *Sandbox) build(ctx context.Context, spec *Spec, layout *wire.Layout) er
 func missingLayers(spec *Spec, plan cgroupPlan) (missing []string, err error) {
 	if resident.LandlockABI() == 0 || weakened("landlock") {
 		if spec.RequireLandlock {
-			return nil, errors.New("this kernel has no Landlock, which the configuration requires\nhint: add landlock to the kernel's lsm= boot option, or take it out of `require`")
+			return nil, fault.New("this kernel has no Landlock, which the configuration requires").
+				Hint("add landlock to the kernel's lsm= boot option, or take it out of `require`")
 		}
 		missing = append(missing, "landlock")
 	}
 	if !plan.complete() {
 		if spec.RequireCgroup {
-			return nil, errors.New("no cgroup with memory, pids and cpu is available, and the configuration requires one\nhint: run in a systemd login session or a unit with Delegate=yes, or take cgroup out of `require`")
+			return nil, fault.New("no cgroup with memory, pids and cpu is available, and the configuration requires one").
+				Hint("run in a systemd login session or a unit with Delegate=yes, or take cgroup out of `require`")
 		}
 		missing = append(missing, "cgroup")
 	}

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/system"
 	"agent-supervisor/sandbox/internal/resident"
 	"agent-supervisor/sandbox/internal/wire"
@@ -53,7 +54,7 @@ func newViews(layout *wire.Layout, spec *Spec, handles []int) (views, error) {
 func (vs views) refresh() error {
 	for _, v := range vs.list {
 		if v.pin.moved() {
-			return fmt.Errorf("%s was removed or replaced while a sandbox showed it\nhint: check that it exists, and try again", v.pin.path)
+			return fault.Errorf("%s was removed or replaced while a sandbox showed it", v.pin.path).Hint("check that it exists, and try again")
 		}
 		if err := errors.Join(v.mask.update(), v.forgetLookups()); err != nil {
 			return fmt.Errorf("cannot refresh the sandbox's view of %s: %w", v.pin.path, err)

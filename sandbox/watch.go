@@ -9,6 +9,7 @@ import (
 
 	"github.com/opencontainers/runc/libcontainer/system"
 
+	"agent-supervisor/internal/fault"
 	"agent-supervisor/sandbox/internal/wire"
 )
 
@@ -134,7 +135,7 @@ func (w *watch) end(err error) (cause string, _ error) {
 		err = fmt.Errorf("%w: %w", ErrClosed, w.broken)
 	}
 	if errors.Is(err, ErrClosed) {
-		err = fmt.Errorf("%w\nhint: try again, which starts a new sandbox with an empty /tmp", err)
+		err = fault.Wrap(err).Hint("try again, which starts a new sandbox with an empty /tmp")
 	}
 	return w.cause, err
 }

@@ -13,9 +13,9 @@ import (
 // depend, directly or not, only on layers below its own.
 var layers = [][]string{
 	{"policy", "sandbox", "audit"},
-	{"internal/pipeline"},
+	{"internal/core"},
 	{"agent"},
-	{"internal/channel"},
+	{"internal/gateway/channel"},
 	{"cmd"},
 }
 
@@ -72,7 +72,7 @@ func TestImportsOfTheSandboxAreThePipelines(t *testing.T) {
 			importers = append(importers, pkg)
 		}
 	}
-	if !slices.Equal(importers, []string{"internal/pipeline"}) {
-		t.Errorf("the sandbox is imported by %v, want only internal/pipeline", importers)
+	if !slices.Equal(importers, []string{"internal/core"}) {
+		t.Errorf("the sandbox is imported by %v, want only internal/core", importers)
 	}
 }

@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"agent-supervisor/internal/channel/socket"
-	"agent-supervisor/internal/client"
 	"agent-supervisor/internal/config"
-	"agent-supervisor/internal/service"
+	"agent-supervisor/internal/monitor"
+	"agent-supervisor/internal/operator/client"
+	"agent-supervisor/internal/operator/socket"
 )
 
 // app holds the flags that all verbs share, and their way to the API.
@@ -24,7 +24,7 @@ type app struct {
 
 	client *client.Client
 	// local is the service in this process, if none answered on the socket.
-	local *service.Local
+	local *monitor.Local
 }
 
 // loadConfig reads the whole configuration from disk.
@@ -80,12 +80,12 @@ func (a *app) workAlone(path string) error {
 		return err
 	}
 	if !a.readOnly || os.Getuid() != 0 {
-		if err := service.CheckOwner(cfg.StateDir); err != nil {
+		if err := monitor.CheckOwner(cfg.StateDir); err != nil {
 			return err
 		}
 	}
 	slog.SetLogLoggerLevel(slog.LevelWarn)
-	a.local = service.NewLocal(cfg, version)
+	a.local = monitor.NewLocal(cfg, version)
 	a.client = &client.Client{Dial: a.local.Dial}
 	return nil
 }

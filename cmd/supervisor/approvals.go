@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"agent-supervisor/internal/approval"
-	"agent-supervisor/internal/client"
+	"agent-supervisor/internal/core/approval"
 	"agent-supervisor/internal/escape"
+	"agent-supervisor/internal/operator/client"
 )
 
 func init() { verbs = append(verbs, newApprovalsCommand) }

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"agent-supervisor/internal/api"
-	"agent-supervisor/internal/client"
+	"agent-supervisor/internal/operator/client"
 )
 
 func init() { verbs = append(verbs, newAskCommand) }

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"agent-supervisor/internal/api"
-	"agent-supervisor/internal/chat"
 	"agent-supervisor/internal/escape"
+	"agent-supervisor/internal/gateway/chat"
 )
 
 // A taskView prints a task as it goes: what the model says on standard output,

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"agent-supervisor/internal/api"
-	"agent-supervisor/internal/auditview"
+	"agent-supervisor/internal/insight"
 )
 
 func init() { verbs = append(verbs, newAuditCommand) }
@@ -27,7 +27,7 @@ func newAuditCommand(a *app) *cobra.Command {
 }
 
 func newAuditListCommand(log *auditLog) *cobra.Command {
-	var list auditview.List
+	var list insight.List
 	cmd := &cobra.Command{
 		Use:   "list",
 		Short: "Show the records, the oldest first",
@@ -47,7 +47,7 @@ func newAuditListCommand(log *auditLog) *cobra.Command {
 }
 
 func newAuditDenialsCommand(log *auditLog) *cobra.Command {
-	list := auditview.List{Query: auditview.Query{Denials: true}}
+	list := insight.List{Query: insight.Query{Denials: true}}
 	var summary bool
 	cmd := &cobra.Command{
 		Use:   "denials",
@@ -74,7 +74,7 @@ func newAuditDenialsCommand(log *auditLog) *cobra.Command {
 }
 
 func newAuditExportCommand(log *auditLog) *cobra.Command {
-	var list auditview.List
+	var list insight.List
 	cmd := &cobra.Command{
 		Use:   "export",
 		Short: "Print the records for a SIEM or a spreadsheet",
@@ -83,7 +83,7 @@ func newAuditExportCommand(log *auditLog) *cobra.Command {
 		Args: cobra.NoArgs,
 	}
 	readTimes := addQueryFlags(cmd, &list.Query)
-	cmd.Flags().StringVar((*string)(&list.Format), "format", string(auditview.OCSF), "ocsf (as JSON Lines) or csv")
+	cmd.Flags().StringVar((*string)(&list.Format), "format", string(insight.OCSF), "ocsf (as JSON Lines) or csv")
 	cmd.Flags().BoolVar(&list.Denials, "denials", false, "only refusals")
 	cmd.Flags().BoolVarP(&list.Follow, "follow", "f", false, "go on with new records as they come")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -97,7 +97,7 @@ func newAuditExportCommand(log *auditLog) *cobra.Command {
 }
 
 // addQueryFlags returns the function that completes q once the flags are parsed.
-func addQueryFlags(cmd *cobra.Command, q *auditview.Query) func() error {
+func addQueryFlags(cmd *cobra.Command, q *insight.Query) func() error {
 	var since, until string
 	flags := cmd.Flags()
 	flags.StringVar(&since, "since", "", "from this `TIME`: an age (2h, 7d) or a date (2026-03-01, \"2026-03-01 14:30\")")
@@ -106,7 +106,7 @@ func addQueryFlags(cmd *cobra.Command, q *auditview.Query) func() error {
 	flags.StringVar(&q.Channel, "channel", "", "only from this `CHANNEL`")
 	flags.StringVar(&q.Sender, "sender", "", "only from this `SENDER`")
 	flags.StringVar(&q.Session, "session", "", "only of this `SESSION`")
-	flags.StringVar(&q.Layer, "layer", "", "only refusals by this `LAYER`: "+auditview.LayerNames())
+	flags.StringVar(&q.Layer, "layer", "", "only refusals by this `LAYER`: "+insight.LayerNames())
 	flags.StringVar(&q.Rule, "rule", "", "only decided by this `RULE`")
 	flags.StringVar(&q.Event, "event", "", "only this `EVENT`, such as started or result")
 	flags.StringVar(&q.ID, "id", "", "only of the request with this `ID`")
@@ -114,18 +114,18 @@ func addQueryFlags(cmd *cobra.Command, q *auditview.Query) func() error {
 	flags.IntVarP(&q.Last, "last", "n", 0, "only the newest `N` that match")
 	return func() (err error) {
 		if since != "" {
-			q.Since, err = auditview.ParseTime(since, time.Now())
+			q.Since, err = insight.ParseTime(since, time.Now())
 		}
 		if until != "" && err == nil {
-			q.Until, err = auditview.ParseTime(until, time.Now())
+			q.Until, err = insight.ParseTime(until, time.Now())
 		}
 		return err
 	}
 }
 
-func (l *auditLog) show(ctx context.Context, list auditview.List, none string) error {
+func (l *auditLog) show(ctx context.Context, list insight.List, none string) error {
 	if !l.json {
-		list.Format = auditview.Table
+		list.Format = insight.Table
 	}
 	count, err := l.write(ctx, list)
 	if err == nil && count == 0 && !l.json {
@@ -134,27 +134,27 @@ func (l *auditLog) show(ctx context.Context, list auditview.List, none string) e
 	return err
 }
 
-func (l *auditLog) write(ctx context.Context, list auditview.List) (int, error) {
+func (l *auditLog) write(ctx context.Context, list insight.List) (int, error) {
 	// Progress is drawn only when the records go to a file. On a terminal, or
 	// through a pipe that ends on one, they would land in the middle of it.
 	info, err := os.Stdout.Stat()
 	progress := newProgress("reading", err == nil && info.Mode().IsRegular() && !list.Follow)
-	listed, err := readAuditLog(ctx, l, "/v1/audit/list", list, progress, func(progress auditview.Progress) (api.Listed, error) {
+	listed, err := readAuditLog(ctx, l, "/v1/audit/list", list, progress, func(progress insight.Progress) (api.Listed, error) {
 		count, err := list.Write(ctx, os.Stdout, l.dir, version, progress)
 		return api.Listed{Records: count}, err
 	})
 	return listed.Records, err
 }
 
-func (l *auditLog) summarize(ctx context.Context, q auditview.Query) error {
+func (l *auditLog) summarize(ctx context.Context, q insight.Query) error {
 	summary, err := readAuditLog(ctx, l, "/v1/audit/summary", q, newProgress("reading", true),
-		func(progress auditview.Progress) (auditview.Summary, error) {
-			return auditview.Summarize(ctx, l.dir, q, progress)
+		func(progress insight.Progress) (insight.Summary, error) {
+			return insight.Summarize(ctx, l.dir, q, progress)
 		})
 	if err != nil {
 		return err
 	}
-	groups := func(yield func(*auditview.Group, error) bool) {
+	groups := func(yield func(*insight.Group, error) bool) {
 		for _, g := range summary.Groups {
 			if !yield(g, nil) {
 				return
@@ -163,7 +163,7 @@ func (l *auditLog) summarize(ctx context.Context, q auditview.Query) error {
 	}
 	const minute = "2006-01-02 15:04"
 	heading := []string{"COUNT", "LAYER", "RULE", "PROGRAM", "TREND", "LAST SEEN", "LAST TRIED"}
-	err = printList(l.app, groups, "no denials", heading, func(g *auditview.Group) []string {
+	err = printList(l.app, groups, "no denials", heading, func(g *insight.Group) []string {
 		return []string{
 			strconv.FormatInt(g.Count, 10), string(g.Layer), cmp.Or(g.Rule, "-"), cmp.Or(g.Program, "-"),
 			g.Sparkline(), g.Last.Local().Format(minute), cmp.Or(g.Example, g.Reason),

@@ -10,8 +10,9 @@ import (
 	"golang.org/x/term"
 
 	"agent-supervisor/internal/api"
-	"agent-supervisor/internal/auditview"
-	"agent-supervisor/internal/client"
+	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/insight"
+	"agent-supervisor/internal/operator/client"
 )
 
 // auditLog is the log that the audit verbs read: the configured one, or a folder.
@@ -22,15 +23,15 @@ type auditLog struct {
 
 // readAuditLog posts a request to the API or, with --dir, calls direct.
 func readAuditLog[Out, In any](ctx context.Context, l *auditLog, path string, in In, progress *progressLine,
-	direct func(auditview.Progress) (Out, error),
+	direct func(insight.Progress) (Out, error),
 ) (out Out, err error) {
 	defer progress.clear()
 	if l.dir != "" {
 		// A mistyped folder must not pass for an empty log that verifies.
 		if found, _ := fs.Glob(os.DirFS(l.dir), "*.jsonl"); len(found) == 0 {
-			return out, fmt.Errorf("there is no audit log that can be read in %s\nhint: give the folder that holds the .jsonl files", l.dir)
+			return out, fault.Errorf("there is no audit log that can be read in %s", l.dir).Hint("give the folder that holds the .jsonl files")
 		}
-		return direct(auditview.Throttle(progress.update))
+		return direct(insight.Throttle(progress.update))
 	}
 	l.readOnly = true
 	c, err := l.connect()

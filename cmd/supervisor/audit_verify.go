@@ -10,9 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"agent-supervisor/audit"
-	"agent-supervisor/internal/auditview"
-	"agent-supervisor/internal/client"
 	"agent-supervisor/internal/escape"
+	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/insight"
+	"agent-supervisor/internal/operator/client"
 )
 
 func newAuditVerifyCommand(log *auditLog) *cobra.Command {
@@ -27,7 +28,7 @@ It exits with 0, or with 1 and names the first bad record.`,
   supervisor audit verify --key audit.pub --checkpoint monday.checkpoint`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			var kept auditview.Kept
+			var kept insight.Kept
 			if cmd.Flags().Changed("key") {
 				if kept.PublicKey, err = readKept(keyFile); err != nil {
 					return err
@@ -51,26 +52,26 @@ It exits with 0, or with 1 and names the first bad record.`,
 // readKept reads a key or a checkpoint. An empty file is an error, since
 // verifying without it would be a weaker check than the one asked for.
 func readKept(path string) (string, error) {
-	const hint = "hint: give a file that holds what `supervisor audit key` or `supervisor audit checkpoint` printed"
+	const hint = "give a file that holds what `supervisor audit key` or `supervisor audit checkpoint` printed"
 	f, err := os.Open(path)
 	if err != nil {
-		return "", fmt.Errorf("%w\n%s", err, hint)
+		return "", fault.Wrap(err).Hint(hint)
 	}
 	defer f.Close()
 	data, err := io.ReadAll(io.LimitReader(f, 64<<10))
 	if err != nil {
-		return "", fmt.Errorf("%w\n%s", err, hint)
+		return "", fault.Wrap(err).Hint(hint)
 	}
 	if strings.TrimSpace(string(data)) == "" {
-		return "", fmt.Errorf("%s is empty\n%s", path, hint)
+		return "", fault.Errorf("%s is empty", path).Hint(hint)
 	}
 	return string(data), nil
 }
 
-func (l *auditLog) verify(ctx context.Context, kept auditview.Kept) error {
+func (l *auditLog) verify(ctx context.Context, kept insight.Kept) error {
 	verdict, err := readAuditLog(ctx, l, "/v1/audit/verify", kept, newProgress("verifying", true),
-		func(progress auditview.Progress) (auditview.Verdict, error) {
-			return auditview.Verify(l.dir, kept, progress)
+		func(progress insight.Progress) (insight.Verdict, error) {
+			return insight.Verify(l.dir, kept, progress)
 		})
 	switch {
 	case err != nil:
@@ -81,7 +82,8 @@ func (l *auditLog) verify(ctx context.Context, kept auditview.Kept) error {
 		_, err = fmt.Println(describeSound(verdict.Report))
 	}
 	if verdict.Problem != nil {
-		return fmt.Errorf("the audit log does not verify: %w\nhint: keep the folder as evidence; to begin a new log, stop the service and move it aside", verdict.Problem)
+		return fault.Errorf("the audit log does not verify: %w", verdict.Problem).
+			Hint("keep the folder as evidence; to begin a new log, stop the service and move it aside")
 	}
 	return err
 }
@@ -111,7 +113,7 @@ func newAuditCheckpointCommand(log *auditLog) *cobra.Command {
 		Example: "  supervisor audit checkpoint > monday.checkpoint",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return log.printSigned(cmd.Context(), func(s auditview.Signed) string { return s.Note })
+			return log.printSigned(cmd.Context(), func(s insight.Signed) string { return s.Note })
 		},
 	}
 }
@@ -123,12 +125,12 @@ func newAuditKeyCommand(log *auditLog) *cobra.Command {
 		Example: "  supervisor audit key > audit.pub",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return log.printSigned(cmd.Context(), func(s auditview.Signed) string { return s.PublicKey + "\n" })
+			return log.printSigned(cmd.Context(), func(s insight.Signed) string { return s.PublicKey + "\n" })
 		},
 	}
 }
 
-func (l *auditLog) printSigned(ctx context.Context, part func(auditview.Signed) string) error {
+func (l *auditLog) printSigned(ctx context.Context, part func(insight.Signed) string) error {
 	signed, err := l.latestSigned(ctx)
 	switch {
 	case err != nil:
@@ -140,14 +142,14 @@ func (l *auditLog) printSigned(ctx context.Context, part func(auditview.Signed) 
 	return err
 }
 
-func (l *auditLog) latestSigned(ctx context.Context) (auditview.Signed, error) {
+func (l *auditLog) latestSigned(ctx context.Context) (insight.Signed, error) {
 	if l.dir != "" {
-		return auditview.LatestSigned(l.dir)
+		return insight.LatestSigned(l.dir)
 	}
 	l.readOnly = true
 	c, err := l.connect()
 	if err != nil {
-		return auditview.Signed{}, err
+		return insight.Signed{}, err
 	}
-	return client.Post[auditview.Signed](ctx, c, "/v1/audit/checkpoint", client.Empty{})
+	return client.Post[insight.Signed](ctx, c, "/v1/audit/checkpoint", client.Empty{})
 }

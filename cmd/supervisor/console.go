@@ -10,7 +10,7 @@ import (
 	"golang.org/x/term"
 
 	"agent-supervisor/internal/api"
-	"agent-supervisor/internal/client"
+	"agent-supervisor/internal/operator/client"
 )
 
 func init() { verbs = append(verbs, newConsoleCommand) }

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"agent-supervisor/internal/client"
-	"agent-supervisor/internal/doctor"
 	"agent-supervisor/internal/escape"
+	"agent-supervisor/internal/operator/client"
+	"agent-supervisor/internal/operator/doctor"
 )
 
 func init() { verbs = append(verbs, newDoctorCommand) }

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"io"
 	"os"
 	"strings"
@@ -11,9 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"agent-supervisor/internal/api"
-	"agent-supervisor/internal/client"
+	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/escape"
-	"agent-supervisor/internal/pipeline"
+	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/operator/client"
 )
 
 func init() { verbs = append(verbs, newExecCommand) }
@@ -64,12 +64,12 @@ func (a *app) execute(ctx context.Context, c *client.Client, request api.ExecReq
 	if a.json {
 		handlers.Stdout, handlers.Stderr = &allOut, &allErr
 	}
-	result, err := client.Stream[pipeline.Result](ctx, c, "/v1/exec", request, handlers)
+	result, err := client.Stream[core.Result](ctx, c, "/v1/exec", request, handlers)
 	if err = cmp.Or(err, flushStdout(), flushStderr()); err != nil && (!a.json || ctx.Err() != nil) {
 		return err
 	} else if err != nil {
 		warn(err.Error())
-		result = pipeline.Result{Status: pipeline.StatusError, ExitCode: pipeline.ExitFailure, Reason: err.Error()}
+		result = core.Result{Status: core.StatusError, ExitCode: core.ExitFailure, Reason: err.Error()}
 	}
 	if !a.json {
 		reportResult(result)
@@ -90,21 +90,21 @@ func asText(f *os.File) (_ io.Writer, flush func() error) {
 }
 
 // reportResult says on standard error what a command's own output cannot.
-func reportResult(result pipeline.Result) {
+func reportResult(result core.Result) {
 	if result.Warning != "" {
 		warn("warning: " + result.Warning)
 	}
 	switch result.Status {
-	case pipeline.StatusExited:
+	case core.StatusExited:
 		if result.Wall != "" {
 			warn(result.Wall)
 		}
-	case pipeline.StatusDenied:
-		if !strings.Contains(result.Reason, "\nhint: ") {
-			result.Reason += "\nhint: see what is allowed with: supervisor policy show"
+	case core.StatusDenied:
+		if cause, remedy := fault.Split(result.Reason); remedy == "" {
+			result.Reason = fault.Join(cause, "see what is allowed with: supervisor policy show")
 		}
 		warn("denied: " + result.Reason)
-	case pipeline.StatusDeclined:
+	case core.StatusDeclined:
 		warn("declined: " + result.Reason)
 	default:
 		warn(result.Reason)
@@ -128,6 +128,6 @@ func addCommandFlag(cmd *cobra.Command) func(args []string) (api.Command, error)
 		case !hasLine && len(args) > 0:
 			return api.NewCommand(nil, args), nil
 		}
-		return api.Command{}, errors.New("give one command: a quoted line after -c, or words after --\nhint: " + cmd.CommandPath() + " -c 'df -h'")
+		return api.Command{}, fault.New("give one command: a quoted line after -c, or words after --").Hint(cmd.CommandPath() + " -c 'df -h'")
 	}
 }

@@ -13,7 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"agent-supervisor/internal/pipeline"
+	"agent-supervisor/internal/core"
+	"agent-supervisor/internal/fault"
 )
 
 // version is set by the build.
@@ -32,7 +33,7 @@ func (e exitError) Error() string { return "exit code " + strconv.Itoa(int(e)) }
 const passesExitCode = "passes-exit-code"
 
 func main() {
-	pipeline.Init()
+	core.Init()
 	os.Exit(run())
 }
 
@@ -57,7 +58,7 @@ func newRootCommand(a *app) *cobra.Command {
 }
 
 func usageError(cmd *cobra.Command, err error) error {
-	return fmt.Errorf("%w\nhint: see %s --help", err, cmd.CommandPath())
+	return fault.Wrap(err).Hintf("see %s --help", cmd.CommandPath())
 }
 
 // group returns a verb that only holds others.
@@ -97,7 +98,7 @@ func run() int {
 	}
 	warn(err.Error())
 	if _, ok := cmd.Annotations[passesExitCode]; ok {
-		return pipeline.ExitFailure
+		return core.ExitFailure
 	}
 	return 1
 }

@@ -5,8 +5,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"agent-supervisor/internal/api"
-	"agent-supervisor/internal/client"
-	"agent-supervisor/internal/mcp"
+	"agent-supervisor/internal/gateway/mcp"
+	"agent-supervisor/internal/operator/client"
 )
 
 func init() { verbs = append(verbs, newMCPCommand) }

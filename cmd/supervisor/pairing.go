@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"agent-supervisor/internal/api"
-	"agent-supervisor/internal/client"
+	"agent-supervisor/internal/operator/client"
 	"agent-supervisor/internal/store"
 )
 

@@ -10,8 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"agent-supervisor/internal/api"
-	"agent-supervisor/internal/client"
 	"agent-supervisor/internal/escape"
+	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/operator/client"
 	"agent-supervisor/policy"
 )
 
@@ -85,7 +86,7 @@ func printExplanation(e api.Explanation) error {
 
 func warnWaiting(waiting *api.Waiting) {
 	if waiting != nil {
-		warn(waiting.Summary + "\nhint: read it with: supervisor policy proposals; then: " + waiting.Command)
+		warn(fault.Join(waiting.Summary, "read it with: supervisor policy proposals; then: "+waiting.Command))
 	}
 }
 

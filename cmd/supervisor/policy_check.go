@@ -12,6 +12,7 @@ import (
 
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/escape"
+	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/stricttoml"
 	"agent-supervisor/policy"
 )
@@ -136,7 +137,7 @@ func loadCandidate(name string) (candidate, error) {
 	}
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return c, fmt.Errorf("there is no file %s\nhint: name a policy file, a configuration or a preset", path)
+		return c, fault.Errorf("there is no file %s", path).Hint("name a policy file, a configuration or a preset")
 	case err != nil:
 		return c, err
 	case !isPolicy(data):
@@ -145,7 +146,7 @@ func loadCandidate(name string) (candidate, error) {
 		}
 		return c, err
 	case !strings.HasSuffix(path, ".toml"):
-		return c, fmt.Errorf("%s holds a policy, but its name does not end in .toml\nhint: rename it", path)
+		return c, fault.Errorf("%s holds a policy, but its name does not end in .toml", path).Hint("rename it")
 	}
 	c.policy, err = policy.Load(path, func(file string) ([]byte, error) {
 		data, err := stricttoml.ReadFile(file)

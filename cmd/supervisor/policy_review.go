@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/url"
 	"slices"
@@ -13,9 +12,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"agent-supervisor/internal/api"
-	"agent-supervisor/internal/client"
 	"agent-supervisor/internal/escape"
-	"agent-supervisor/internal/review"
+	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/insight/review"
+	"agent-supervisor/internal/operator/client"
 )
 
 const proposalsPath = "/v1/policy/proposals"
@@ -177,7 +177,7 @@ Without one, the change that waits now is shown and, at a terminal, confirmed.`,
 				return err
 			}
 			if p == nil {
-				return errors.New("no change of policy is waiting\nhint: after editing the configuration, run: supervisor reload")
+				return fault.New("no change of policy is waiting").Hint("after editing the configuration, run: supervisor reload")
 			}
 			if asker := findPerson(false); asker != nil && !yes {
 				if !asker.confirm(cmd.Context(), describeProposal(p)+strings.ToUpper(action[:1])+action[1:]+" it?") {

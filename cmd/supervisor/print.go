@@ -15,8 +15,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"agent-supervisor/internal/api"
-	"agent-supervisor/internal/client"
 	"agent-supervisor/internal/escape"
+	"agent-supervisor/internal/operator/client"
 )
 
 // warn prints a message on standard error: the cause, then any "hint:" lines.

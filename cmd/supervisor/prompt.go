@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
-	"agent-supervisor/internal/approval"
+	"agent-supervisor/internal/core/approval"
 )
 
 // A person is whoever sits at the terminal.

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"agent-supervisor/internal/api"
-	"agent-supervisor/internal/client"
 	"agent-supervisor/internal/escape"
+	"agent-supervisor/internal/operator/client"
 )
 
 func init() { verbs = append(verbs, newReloadCommand) }

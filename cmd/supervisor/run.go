@@ -9,8 +9,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"agent-supervisor/internal/api"
-	"agent-supervisor/internal/client"
-	"agent-supervisor/internal/pipeline"
+	"agent-supervisor/internal/core"
+	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/operator/client"
 )
 
 func init() { verbs = append(verbs, newRunCommand) }
@@ -38,7 +39,7 @@ key. Those commands are neither approved nor recorded one by one.`,
 			return usageError(cmd, errors.New("name a program to run"))
 		}
 		if a.json {
-			return errors.New("run passes output on as it comes, and has no --json\nhint: use exec --json")
+			return fault.New("run passes output on as it comes, and has no --json").Hint("use exec --json")
 		}
 		request.Command = api.NewCommand(nil, args)
 		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGHUP)
@@ -49,7 +50,7 @@ key. Those commands are neither approved nor recorded one by one.`,
 		screen := newRelay(ctx)
 		request.Terminal, request.Term = screen.size(), os.Getenv("TERM")
 		request.Prompt = true
-		result, err := client.Stream[pipeline.Result](ctx, c, "/v1/exec", request, client.Handlers{
+		result, err := client.Stream[core.Result](ctx, c, "/v1/exec", request, client.Handlers{
 			Stdin: screen, Stdout: screen, Resize: screen.sizes, Notice: warn, Approve: findPerson(false).approve,
 		})
 		if err = errors.Join(err, screen.close()); err != nil {

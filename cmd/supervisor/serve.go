@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"agent-supervisor/internal/service"
+	"agent-supervisor/internal/monitor"
 )
 
 func init() { verbs = append(verbs, newServeCommand) }
@@ -26,7 +26,7 @@ SIGHUP reloads the configuration. SIGTERM lets running commands finish, and stop
 				return err
 			}
 			slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
-			return service.Serve(cmd.Context(), cfg, version)
+			return monitor.Serve(cmd.Context(), cfg, version)
 		},
 	}
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,6 +11,7 @@ import (
 
 	"agent-supervisor/internal/api"
 	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/toolchain"
 )
 
@@ -56,7 +56,7 @@ func realFolder(path string) (string, error) {
 		path, err = filepath.EvalSymlinks(path)
 	}
 	if err != nil {
-		return "", fmt.Errorf("the folder cannot be used: %w\nhint: create it, or choose another", err)
+		return "", fault.Errorf("the folder cannot be used: %w", err).Hint("create it, or choose another")
 	}
 	return path, nil
 }

@@ -9,7 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"agent-supervisor/internal/api"
-	"agent-supervisor/internal/client"
+	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/operator/client"
 	"agent-supervisor/internal/workspace"
 )
 
@@ -87,7 +88,7 @@ func (a *app) showDiff(ctx context.Context, c *client.Client, request api.Worksp
 func confirmApply(ctx context.Context, c *client.Client, request api.WorkspaceRequest) (string, error) {
 	asker := findPerson(false)
 	if asker == nil {
-		return "", errors.New("there is nobody to ask, so nothing was applied\nhint: look at `supervisor workspace diff`, then apply with --yes")
+		return "", fault.New("there is nobody to ask, so nothing was applied").Hint("look at `supervisor workspace diff`, then apply with --yes")
 	}
 	diff, err := client.Post[workspace.Diff](ctx, c, workspacePath+"diff", request)
 	if err != nil || len(diff.Changes) == 0 {

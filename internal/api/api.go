@@ -7,24 +7,24 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"time"
 	"unicode/utf8"
 
-	"agent-supervisor/internal/approval"
-	"agent-supervisor/internal/chat"
 	"agent-supervisor/internal/config"
-	"agent-supervisor/internal/pipeline"
+	"agent-supervisor/internal/core"
+	"agent-supervisor/internal/core/approval"
+	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/gateway/chat"
 	"agent-supervisor/internal/store"
 	"agent-supervisor/internal/wire"
 )
 
 // API holds what the handlers work on.
 type API struct {
-	Pipeline  *pipeline.Pipeline
-	Log       pipeline.Recorder
+	Pipeline  *core.Pipeline
+	Log       core.Recorder
 	Store     *store.Store
 	Chat      *chat.Chat
 	Approvals *approval.Queue
@@ -100,7 +100,7 @@ func WriteError(w http.ResponseWriter, err error) {
 	}
 	if known, ok := errors.AsType[*StatusError](err); ok {
 		status = known.Status
-	} else if _, ok := errors.AsType[*pipeline.LimitError](err); ok {
+	} else if _, ok := errors.AsType[*core.LimitError](err); ok {
 		status = http.StatusServiceUnavailable
 	}
 	w.Header().Set("Content-Type", "application/json")
@@ -120,14 +120,15 @@ func readJSON[T any](w http.ResponseWriter, r *http.Request) (T, error) {
 	_ = control.SetReadDeadline(time.Now().Add(bodyTimeout))
 	data, err := io.ReadAll(http.MaxBytesReader(w, r.Body, MaxBody))
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return body, &StatusError{http.StatusRequestEntityTooLarge, fmt.Errorf("the request is over %v\nhint: send less at once", config.Size(MaxBody))}
+		return body, &StatusError{http.StatusRequestEntityTooLarge, fault.Errorf("the request is over %v", config.Size(MaxBody)).
+			Hint("send less at once")}
 	}
 	if err == nil {
 		_ = control.SetReadDeadline(time.Time{})
 		err = decodeStrictly(data, &body)
 	}
 	if err != nil {
-		return body, badRequest(fmt.Errorf("cannot read the request: %w\nhint: send one JSON object, in UTF-8, with this route's keys", err))
+		return body, badRequest(fault.Errorf("cannot read the request: %w", err).Hint("send one JSON object, in UTF-8, with this route's keys"))
 	}
 	return body, nil
 }
@@ -189,6 +190,6 @@ func peerOf(r *http.Request) Peer {
 func (p Peer) String() string { return p.Channel + ":" + p.Sender }
 
 // caller is the identity under which an operator's own actions are recorded.
-func (p Peer) caller() pipeline.Caller {
-	return pipeline.Caller{Channel: p.Channel, Sender: p.Sender, Trust: config.HostTrust}
+func (p Peer) caller() core.Caller {
+	return core.Caller{Channel: p.Channel, Sender: p.Sender, Trust: config.HostTrust}
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"net/http"
 
-	"agent-supervisor/internal/approval"
+	"agent-supervisor/internal/core/approval"
 )
 
 func init() {

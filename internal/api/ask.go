@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"agent-supervisor/internal/chat"
+	"agent-supervisor/internal/gateway/chat"
 	"agent-supervisor/internal/wire"
 )
 

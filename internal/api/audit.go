@@ -8,8 +8,9 @@ import (
 	"net/http"
 	"time"
 
-	"agent-supervisor/internal/auditview"
 	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/insight"
 	"agent-supervisor/internal/wire"
 )
 
@@ -28,7 +29,7 @@ type Observer interface {
 	// SignLog signs a checkpoint of the log as it is now.
 	SignLog() error
 	// Metrics returns what has been counted since the service started.
-	Metrics() *auditview.Metrics
+	Metrics() *insight.Metrics
 }
 
 // atHostTrust withholds a route from a socket that the routes have lowered: the
@@ -36,8 +37,8 @@ type Observer interface {
 func atHostTrust(next handler) handler {
 	return func(a *API, w http.ResponseWriter, r *http.Request) error {
 		if a.Daemon != nil && a.Config().Grant(originOf(r)).Trust != config.HostTrust {
-			return &StatusError{http.StatusForbidden, errors.New(
-				"a route gives the socket sandbox trust, which cannot read the audit log\nhint: read the files with: supervisor audit VERB --dir " + a.Config().AuditDir())}
+			return &StatusError{http.StatusForbidden, fault.New("a route gives the socket sandbox trust, which cannot read the audit log").
+				Hint("read the files with: supervisor audit VERB --dir " + a.Config().AuditDir())}
 		}
 		return next(a, w, r)
 	}
@@ -50,7 +51,7 @@ type ReadProgress struct {
 }
 
 // readLog answers with what read returns, and on a stream with its progress.
-func readLog[T any](w http.ResponseWriter, r *http.Request, read func(context.Context, auditview.Progress) (T, error)) error {
+func readLog[T any](w http.ResponseWriter, r *http.Request, read func(context.Context, insight.Progress) (T, error)) error {
 	if wantsStream(r) {
 		return serveStream(w, r, func(s *stream) (T, error) { return read(s.ctx, progressOn(s)) })
 	}
@@ -61,8 +62,8 @@ func readLog[T any](w http.ResponseWriter, r *http.Request, read func(context.Co
 	return writeJSON(w, result)
 }
 
-func progressOn(s *stream) auditview.Progress {
-	return auditview.Throttle(func(done, total int64) {
+func progressOn(s *stream) insight.Progress {
+	return insight.Throttle(func(done, total int64) {
 		_ = sendEvent(s, ReadProgress{done, total}) // A client that is gone ends s.ctx.
 	})
 }
@@ -73,19 +74,19 @@ type Listed struct {
 }
 
 func (a *API) listRecords(w http.ResponseWriter, r *http.Request) error {
-	list, err := readJSON[auditview.List](w, r)
+	list, err := readJSON[insight.List](w, r)
 	if err != nil {
 		return err
 	}
 	if err := list.Check(); err != nil {
 		return badRequest(err)
 	}
-	write := func(ctx context.Context, to io.Writer, progress auditview.Progress) (Listed, error) {
+	write := func(ctx context.Context, to io.Writer, progress insight.Progress) (Listed, error) {
 		ctx, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
 		// Following never ends by itself, and must not hold up a shutdown.
 		if server, ok := ctx.Value(http.ServerContextKey).(*http.Server); ok && list.Follow {
-			server.RegisterOnShutdown(func() { cancel(errors.New("the service stopped\nhint: follow again once it has restarted")) })
+			server.RegisterOnShutdown(func() { cancel(fault.New("the service stopped").Hint("follow again once it has restarted")) })
 		}
 		count, err := list.Write(ctx, to, a.Config().AuditDir(), a.Version, progress)
 		return Listed{count}, err
@@ -119,25 +120,25 @@ func (b *flushedBody) Write(p []byte) (int, error) {
 }
 
 func (a *API) summarizeDenials(w http.ResponseWriter, r *http.Request) error {
-	query, err := readJSON[auditview.Query](w, r)
+	query, err := readJSON[insight.Query](w, r)
 	if err != nil {
 		return err
 	}
 	if _, err := query.Filter(); err != nil {
 		return badRequest(err)
 	}
-	return readLog(w, r, func(ctx context.Context, progress auditview.Progress) (auditview.Summary, error) {
-		return auditview.Summarize(ctx, a.Config().AuditDir(), query, progress)
+	return readLog(w, r, func(ctx context.Context, progress insight.Progress) (insight.Summary, error) {
+		return insight.Summarize(ctx, a.Config().AuditDir(), query, progress)
 	})
 }
 
 func (a *API) verifyLog(w http.ResponseWriter, r *http.Request) error {
-	kept, err := readJSON[auditview.Kept](w, r)
+	kept, err := readJSON[insight.Kept](w, r)
 	if err != nil {
 		return err
 	}
-	return readLog(w, r, func(_ context.Context, progress auditview.Progress) (auditview.Verdict, error) {
-		return auditview.Verify(a.Config().AuditDir(), kept, progress)
+	return readLog(w, r, func(_ context.Context, progress insight.Progress) (insight.Verdict, error) {
+		return insight.Verify(a.Config().AuditDir(), kept, progress)
 	})
 }
 
@@ -149,7 +150,7 @@ func (a *API) checkpoint(w http.ResponseWriter, _ *http.Request) error {
 			return err
 		}
 	}
-	signed, err := auditview.LatestSigned(a.Config().AuditDir())
+	signed, err := insight.LatestSigned(a.Config().AuditDir())
 	if errors.Is(err, fs.ErrNotExist) {
 		err = &StatusError{http.StatusNotFound, err}
 	}
@@ -164,7 +165,7 @@ func (a *API) metrics(w http.ResponseWriter, _ *http.Request) error {
 	if !ok {
 		return errNoRoute
 	}
-	w.Header().Set("Content-Type", auditview.MetricsType)
+	w.Header().Set("Content-Type", insight.MetricsType)
 	_, _ = w.Write(observer.Metrics().Text(len(a.Pipeline.Sessions()), len(a.Approvals.List()))) // A client that is gone is no error.
 	return nil
 }

@@ -3,16 +3,15 @@ package api
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"net/http"
 	"os"
 	"strconv"
 
 	"agent-supervisor/audit"
-	"agent-supervisor/internal/approval"
 	"agent-supervisor/internal/config"
-	"agent-supervisor/internal/pipeline"
+	"agent-supervisor/internal/core"
+	"agent-supervisor/internal/core/approval"
+	"agent-supervisor/internal/fault"
 )
 
 // Target is the part of a request's body that picks its agent and session, and
@@ -59,11 +58,11 @@ func (a *API) grantOf(r *http.Request) config.Grant {
 }
 
 // admit checks a request's target against its grant.
-func (a *API) admit(r *http.Request, target Target) (pipeline.Caller, config.Grant, error) {
+func (a *API) admit(r *http.Request, target Target) (core.Caller, config.Grant, error) {
 	peer, grant := peerOf(r), a.grantOf(r)
-	caller := pipeline.Caller{Agent: grant.Agent, Channel: peer.Channel, Sender: peer.Sender, Session: target.Session, Trust: grant.Trust}
+	caller := core.Caller{Agent: grant.Agent, Channel: peer.Channel, Sender: peer.Sender, Session: target.Session, Trust: grant.Trust}
 	if target.Agent != "" && target.Agent != grant.Agent && grant.Trust != config.HostTrust {
-		refusal := fmt.Errorf("the route chooses the agent, and %.64q is not that one\nhint: leave the agent out", target.Agent)
+		refusal := fault.Errorf("the route chooses the agent, and %.64q is not that one", target.Agent).Hint("leave the agent out")
 		denial := audit.Record{Event: audit.EventDenied, Decision: "deny", Layer: audit.LayerChannel, Rule: "route", Reason: refusal.Error()}
 		return caller, grant, cmp.Or[error](a.Pipeline.Record(caller, denial), &StatusError{http.StatusForbidden, refusal})
 	}
@@ -87,13 +86,13 @@ func (a *API) admit(r *http.Request, target Target) (pipeline.Caller, config.Gra
 
 // mayWorkHere keeps a folder that no configuration names from all but those who
 // could read it, or show it to an agent, without the service.
-func mayWorkHere(c pipeline.Caller) error {
+func mayWorkHere(c core.Caller) error {
 	switch {
 	case c.Trust != config.HostTrust:
-		return errors.New("--here needs host trust, which this route does not give\nhint: give the folder an agent in the configuration")
+		return fault.New("--here needs host trust, which this route does not give").Hint("give the folder an agent in the configuration")
 	case c.Sender != "0" && c.Sender != strconv.Itoa(os.Getuid()):
-		return errors.New("--here is for the user that the service runs as, and this is another user's service\n" +
-			"hint: write a configuration of your own, which then takes its place: supervisor init")
+		return fault.New("--here is for the user that the service runs as, and this is another user's service").
+			Hint("write a configuration of your own, which then takes its place: supervisor init")
 	}
 	return nil
 }

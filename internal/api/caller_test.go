@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"agent-supervisor/internal/config"
-	"agent-supervisor/internal/pipeline"
+	"agent-supervisor/internal/core"
 )
 
 // A grant that widens while the body is read, and narrows again, never falls
@@ -23,7 +23,7 @@ func TestARequestUsesTheGrantThatItLeased(t *testing.T) {
 		}
 		return cfg
 	}
-	a := &API{Pipeline: pipeline.New(withTools("['read_file']"), pipeline.Options{})}
+	a := &API{Pipeline: core.New(withTools("['read_file']"), core.Options{})}
 	r := httptest.NewRequestWithContext(WithPeer(t.Context(), Peer{config.ChannelSocket, "0"}), "POST", "/v1/exec", nil)
 	err := whileGranted(func(a *API, _ http.ResponseWriter, r *http.Request) error {
 		a.Pipeline.Reload(withTools("['read_file', 'shell']"))

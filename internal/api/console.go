@@ -1,9 +1,10 @@
 package api
 
 import (
-	"errors"
 	"net/http"
 	"time"
+
+	"agent-supervisor/internal/fault"
 )
 
 func init() {
@@ -25,8 +26,8 @@ type ConsoleHost interface {
 func (a *API) consoleLink(w http.ResponseWriter, r *http.Request) error {
 	host, ok := a.Daemon.(ConsoleHost)
 	if !ok {
-		return &StatusError{http.StatusConflict, errors.New(
-			"the console is served by the service, which is not running\nhint: start it with `supervisor serve`, or read the log with `supervisor audit list`")}
+		return &StatusError{http.StatusConflict, fault.New("the console is served by the service, which is not running").
+			Hint("start it with `supervisor serve`, or read the log with `supervisor audit list`")}
 	}
 	link, err := host.ConsoleLink(peerOf(r))
 	if err != nil {

@@ -3,7 +3,7 @@ package api
 import (
 	"net/http"
 
-	"agent-supervisor/internal/doctor"
+	"agent-supervisor/internal/operator/doctor"
 )
 
 func init() { routes = append(routes, route{"POST /v1/doctor", operator, (*API).doctor}) }

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"encoding/base64"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -15,7 +14,8 @@ import (
 
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/config"
-	"agent-supervisor/internal/pipeline"
+	"agent-supervisor/internal/core"
+	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/wire"
 )
 
@@ -47,10 +47,10 @@ func NewCommand(line *string, argv []string) Command {
 	return c
 }
 
-func (c Command) request(caller pipeline.Caller) (pipeline.Request, error) {
-	request := pipeline.Request{Caller: caller}
+func (c Command) request(caller core.Caller) (core.Request, error) {
+	request := core.Request{Caller: caller}
 	if (c.Line == nil) == (c.Argv == nil) {
-		return request, badRequest(errors.New("the request needs either command or argv\nhint: send {\"command\": \"df -h\"}"))
+		return request, badRequest(fault.New("the request needs either command or argv").Hint("send {\"command\": \"df -h\"}"))
 	}
 	words := slices.Clone(c.Argv)
 	if c.Line != nil {
@@ -59,7 +59,7 @@ func (c Command) request(caller pipeline.Caller) (pipeline.Request, error) {
 	for i := 0; c.Base64 && i < len(words); i++ {
 		word, err := base64.StdEncoding.DecodeString(words[i])
 		if err != nil {
-			return request, badRequest(fmt.Errorf("%w\nhint: encode each word, or leave base64 out", err))
+			return request, badRequest(fault.Wrap(err).Hint("encode each word, or leave base64 out"))
 		}
 		words[i] = string(word)
 	}
@@ -85,7 +85,7 @@ type ExecRequest struct {
 
 // ExecResponse answers POST /v1/exec.
 type ExecResponse struct {
-	pipeline.Result
+	core.Result
 	Stdout string `json:"stdout"`
 	Stderr string `json:"stderr"`
 }
@@ -108,21 +108,21 @@ func (a *API) exec(w http.ResponseWriter, r *http.Request) error {
 		request.Approver, request.Stdout, request.Stderr = a.approver(r, grant, body.Target, nil), &stdout, &stderr
 		return NewExecResponse(a.Pipeline.Exec(r.Context(), request), stdout.String(), stderr.String()).write(w)
 	}
-	return serveStream(w, r, func(s *stream) (pipeline.Result, error) {
+	return serveStream(w, r, func(s *stream) (core.Result, error) {
 		request.Approver, request.Stdout, request.Stderr = a.approver(r, grant, body.Target, s), s.Stdout(), s.Stderr()
 		request.LongLived = body.LongLived && grant.Trust == config.HostTrust
 		if body.Stdin {
 			request.Stdin = s
 		}
 		if size := body.Terminal; size != nil {
-			request.Terminal = &pipeline.Terminal{Rows: size.Rows, Cols: size.Cols, Resize: s.resizes, Type: body.Term}
+			request.Terminal = &core.Terminal{Rows: size.Rows, Cols: size.Cols, Resize: s.resizes, Type: body.Term}
 		}
 		return a.Pipeline.Exec(s.ctx, request), nil
 	})
 }
 
 // refuseShell records a command sent on a route that has no shell.
-func (a *API) refuseShell(request pipeline.Request) error {
+func (a *API) refuseShell(request core.Request) error {
 	const longest = 4096
 	command := request.Line + strings.Join(request.Argv, " ")
 	// The answer is the same whether or not the record could be written.
@@ -131,15 +131,15 @@ func (a *API) refuseShell(request pipeline.Request) error {
 		Command: command[:min(len(command), longest)], Rule: "route", Reason: "the route has no shell tool",
 	})
 	if request.Caller.Channel == config.ChannelSocket {
-		return &StatusError{http.StatusNotFound, errors.New("the route that matches the socket has no shell tool\n" +
-			"hint: give that route a `when` that leaves the socket out, or add \"shell\" to its tools")}
+		return &StatusError{http.StatusNotFound, fault.New("the route that matches the socket has no shell tool").
+			Hint("give that route a `when` that leaves the socket out, or add \"shell\" to its tools")}
 	}
 	return errNoRoute
 }
 
 // NewExecResponse joins a result and its output. Where the output limit cut a
 // character, the rest of that character is dropped.
-func NewExecResponse(result pipeline.Result, stdout, stderr string) ExecResponse {
+func NewExecResponse(result core.Result, stdout, stderr string) ExecResponse {
 	if result.Truncated {
 		stdout, stderr = strings.TrimRight(stdout, "\ufffd"), strings.TrimRight(stderr, "\ufffd")
 	}

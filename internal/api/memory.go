@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"agent-supervisor/audit"
+	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/store"
 )
 
@@ -58,7 +59,7 @@ func settleMemory(state string, apply func(*store.Store, context.Context, int64)
 		}
 		i := slices.IndexFunc(stored, func(m store.Memory) bool { return memoryID(m) == id })
 		if i < 0 {
-			return &StatusError{http.StatusNotFound, fmt.Errorf("there is no memory %.64q\nhint: see the ids with: supervisor memory list", id)}
+			return &StatusError{http.StatusNotFound, fault.Errorf("there is no memory %.64q", id).Hint("see the ids with: supervisor memory list")}
 		}
 		memory, caller := stored[i], peerOf(r).caller()
 		caller.Agent = memory.Agent

@@ -11,9 +11,10 @@ import (
 	"time"
 
 	"agent-supervisor/audit"
-	"agent-supervisor/internal/chat"
 	"agent-supervisor/internal/config"
-	"agent-supervisor/internal/pipeline"
+	"agent-supervisor/internal/core"
+	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/gateway/chat"
 	"agent-supervisor/internal/wire"
 )
 
@@ -58,7 +59,7 @@ func (a *API) getModel(w http.ResponseWriter, r *http.Request) error {
 
 // noModel reads the same whether or not an agent has the name.
 func noModel(name, agent string) error {
-	return &StatusError{http.StatusNotFound, fmt.Errorf("there is no model %.64q\nhint: use %q", name, agent)}
+	return &StatusError{http.StatusNotFound, fault.Errorf("there is no model %.64q", name).Hintf("use %q", agent)}
 }
 
 func (a *API) complete(w http.ResponseWriter, r *http.Request) error {
@@ -68,7 +69,7 @@ func (a *API) complete(w http.ResponseWriter, r *http.Request) error {
 	}
 	var body completionRequest
 	if err := json.Unmarshal(raw, &body); err != nil {
-		return badRequest(fmt.Errorf("cannot read the request: %w\nhint: send model and messages as OpenAI's API takes them", err))
+		return badRequest(fault.Errorf("cannot read the request: %w", err).Hint("send model and messages as OpenAI's API takes them"))
 	}
 	request, err := a.completionTask(r, body)
 	if err != nil {
@@ -123,7 +124,7 @@ func (a *API) completionTask(r *http.Request, body completionRequest) (chat.Requ
 	return request, checkSize(r, text)
 }
 
-func (a *API) refuseModel(caller pipeline.Caller, name string) error {
+func (a *API) refuseModel(caller core.Caller, name string) error {
 	return cmp.Or(a.Pipeline.Record(caller, audit.Record{
 		Event: audit.EventDenied, Decision: "deny", Layer: audit.LayerChannel, Rule: "route",
 		Reason: fmt.Sprintf("the route chooses the agent, and %.64q is not that one", name),

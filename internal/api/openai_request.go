@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"encoding/base64"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"strings"
 
-	"agent-supervisor/internal/chat"
+	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/gateway/chat"
 )
 
 // completionRequest is what counts in a chat completion request. The tools,
@@ -69,7 +68,7 @@ func (c content) files() ([]chat.Attachment, error) {
 		}
 		data, err := base64.StdEncoding.DecodeString(encoded)
 		if err != nil || encoded == "" {
-			return nil, fmt.Errorf("cannot read a part of the type %.32q\nhint: send text, or an image or file inline as base64", part.Type)
+			return nil, fault.Errorf("cannot read a part of the type %.32q", part.Type).Hint("send text, or an image or file inline as base64")
 		}
 		files = append(files, chat.Attachment{Name: cmp.Or(part.File.Name, name), Data: data})
 	}
@@ -88,7 +87,7 @@ func (r completionRequest) conversation() (history []chat.Turn, message content,
 	}
 	last := len(history) - 1
 	if last < 0 || history[last].Role != "user" {
-		return nil, nil, errors.New("there is no new message\nhint: end messages with one whose role is \"user\"")
+		return nil, nil, fault.New("there is no new message").Hint("end messages with one whose role is \"user\"")
 	}
 	return history[:last], message, nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/store"
 )
 
@@ -65,7 +66,8 @@ func (a *API) findPairing(r *http.Request) (Pairing, error) {
 	if i := slices.IndexFunc(list, func(p Pairing) bool { return strings.EqualFold(p.ID, id) || p.Sender == id }); i >= 0 {
 		return list[i], nil
 	}
-	return Pairing{}, &StatusError{http.StatusNotFound, fmt.Errorf("there is no pairing %.64q\nhint: it may have expired; see: supervisor pairing list", id)}
+	return Pairing{}, &StatusError{http.StatusNotFound, fault.Errorf("there is no pairing %.64q", id).
+		Hint("it may have expired; see: supervisor pairing list")}
 }
 
 // changePairing records an operator's decision, carries it out and tells the
@@ -92,7 +94,8 @@ func settlePairing(state store.PairingState) handler {
 			return err
 		}
 		if p.State != store.PairingWaiting {
-			return &StatusError{http.StatusConflict, fmt.Errorf("%s is already approved\nhint: to undo that: supervisor pairing revoke %[1]s", p.ID)}
+			return &StatusError{http.StatusConflict, fault.Errorf("%s is already approved", p.ID).
+				Hintf("to undo that: supervisor pairing revoke %s", p.ID)}
 		}
 		return a.changePairing(w, r, p, string(state), func() error { return a.Store.SettlePairing(r.Context(), p.ID, state) })
 	}
@@ -107,7 +110,8 @@ func (a *API) revokePairing(w http.ResponseWriter, r *http.Request) error {
 	// Saying "revoked" of a sender who is still let in would mislead.
 	id, _ := strconv.ParseInt(sender, 10, 64)
 	if telegram := a.Config().Channels.Telegram; telegram != nil && slices.Contains(telegram.Allow, id) {
-		return &StatusError{http.StatusConflict, fmt.Errorf("%d is in channels.telegram.allow\nhint: remove it there first, and run: supervisor reload", id)}
+		return &StatusError{http.StatusConflict, fault.Errorf("%d is in channels.telegram.allow", id).
+			Hint("remove it there first, and run: supervisor reload")}
 	}
 	if err != nil {
 		return err
@@ -118,7 +122,7 @@ func (a *API) revokePairing(w http.ResponseWriter, r *http.Request) error {
 func (a *API) allowSender(w http.ResponseWriter, r *http.Request) error {
 	id, err := strconv.ParseUint(r.PathValue("id"), 10, 63)
 	if err != nil || id == 0 {
-		return badRequest(fmt.Errorf("%.64q is not a Telegram user's id\nhint: give the number; a username is no identity", r.PathValue("id")))
+		return badRequest(fault.Errorf("%.64q is not a Telegram user's id", r.PathValue("id")).Hint("give the number; a username is no identity"))
 	}
 	sender := strconv.FormatUint(id, 10)
 	p := Pairing{ID: sender, Channel: config.ChannelTelegram, Sender: sender}

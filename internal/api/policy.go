@@ -2,7 +2,6 @@ package api
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -10,8 +9,9 @@ import (
 
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/config"
-	"agent-supervisor/internal/pipeline"
-	"agent-supervisor/internal/review"
+	"agent-supervisor/internal/core"
+	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/insight/review"
 	"agent-supervisor/policy"
 )
 
@@ -82,7 +82,7 @@ func (a *API) showPolicy(w http.ResponseWriter, r *http.Request) error {
 	}
 	p := agent.Policy
 	out := PolicyInForce{agent.Name, agent.PolicyRef, p.Pipelines(), p.Globs(), "listed", p.Write(), p.Rules(), a.heldChange()}
-	if _, unrestricted := p.Children(pipeline.Environment(agent)); unrestricted {
+	if _, unrestricted := p.Children(core.Environment(agent)); unrestricted {
 		out.Children = "any"
 	}
 	return writeJSON(w, out)
@@ -128,7 +128,7 @@ func (a *API) review(w http.ResponseWriter, r *http.Request) error {
 func (r ReviewRequest) candidate(old *config.Config) (*config.Config, error) {
 	if !r.IsPolicy {
 		if r.Agent != "" {
-			return nil, errors.New("a configuration is reviewed for all its agents\nhint: leave the agent out")
+			return nil, fault.New("a configuration is reviewed for all its agents").Hint("leave the agent out")
 		}
 		return config.Restore(r.Path, r.Sources)
 	}
@@ -177,7 +177,7 @@ func (a *API) suggest(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	if body.Min < 0 {
-		return badRequest(errors.New("min is negative\nhint: give a count, such as 3"))
+		return badRequest(fault.New("min is negative").Hint("give a count, such as 3"))
 	}
 	cfg := a.Config()
 	agent, err := cfg.Agent(body.Agent)

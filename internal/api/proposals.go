@@ -2,14 +2,14 @@ package api
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
 
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/config"
-	"agent-supervisor/internal/review"
+	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/insight/review"
 )
 
 func init() {
@@ -87,7 +87,8 @@ func (a *API) rejectProposal(w http.ResponseWriter, r *http.Request) error {
 // settleProposal records an answer, and only then stores it.
 func (a *API) settleProposal(r *http.Request, state string, settle func(*review.Ledger) (*review.Proposal, error)) error {
 	if a.heldChange() == nil {
-		return &StatusError{http.StatusNotFound, errors.New("no change of policy is waiting\nhint: after editing the configuration, run: supervisor reload")}
+		return &StatusError{http.StatusNotFound, fault.New("no change of policy is waiting").
+			Hint("after editing the configuration, run: supervisor reload")}
 	}
 	return review.Update(a.Config().StateDir, func(ledger *review.Ledger) error {
 		p, err := settle(ledger)

@@ -1,10 +1,10 @@
 package api
 
 import (
-	"fmt"
 	"net/http"
 
-	"agent-supervisor/internal/review"
+	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/insight/review"
 )
 
 func init() { routes = append(routes, route{"POST /v1/reload", operator, (*API).reload}) }
@@ -23,7 +23,8 @@ func (a *API) needDaemon() error {
 	if a.Daemon != nil {
 		return nil
 	}
-	return &StatusError{http.StatusConflict, fmt.Errorf("no service answers at %s\nhint: start one with: supervisor serve", a.Config().Channels.Socket.Path)}
+	return &StatusError{http.StatusConflict, fault.Errorf("no service answers at %s", a.Config().Channels.Socket.Path).
+		Hint("start one with: supervisor serve")}
 }
 
 func (a *API) reload(w http.ResponseWriter, r *http.Request) error {

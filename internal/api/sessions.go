@@ -4,15 +4,15 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"net/http"
 	"slices"
 	"time"
 
-	"agent-supervisor/internal/chat"
 	"agent-supervisor/internal/config"
-	"agent-supervisor/internal/pipeline"
+	"agent-supervisor/internal/core"
+	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/gateway/chat"
 	"agent-supervisor/internal/store"
 )
 
@@ -42,8 +42,8 @@ func newSession(k store.SessionKey) Session {
 	return Session{ID: fmt.Sprintf("%x", sum[:6]), Name: k.Name, Agent: k.Agent, Channel: k.Channel, Sender: k.Sender, Trust: k.Trust}
 }
 
-func (s Session) caller() pipeline.Caller {
-	caller := pipeline.Caller{Agent: s.Agent, Channel: s.Channel, Sender: s.Sender, Session: s.Name}
+func (s Session) caller() core.Caller {
+	caller := core.Caller{Agent: s.Agent, Channel: s.Channel, Sender: s.Sender, Session: s.Name}
 	if s.Trust == config.HostTrust.String() {
 		caller.Trust = config.HostTrust
 	}
@@ -105,7 +105,7 @@ func (a *API) resetSession(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	if caller.Session = cmp.Or(caller.Session, body.Scratch); caller.Session == "" && !body.Home {
-		return badRequest(errors.New("no session is named\nhint: give a name or an id from: supervisor session list"))
+		return badRequest(fault.New("no session is named").Hint("give a name or an id from: supervisor session list"))
 	}
 	list, err := a.namedSessions(r.Context())
 	if err != nil {
@@ -115,8 +115,8 @@ func (a *API) resetSession(w http.ResponseWriter, r *http.Request) error {
 	if i := slices.IndexFunc(list, func(s Session) bool { return s.ID == body.Session || s.caller() == caller }); i >= 0 {
 		caller = list[i].caller()
 	} else if body.Scratch == "" && !body.Home {
-		return &StatusError{http.StatusNotFound, fmt.Errorf(
-			"you have no session %q with the agent %s\nhint: give --agent, or an id from: supervisor session list", caller.Session, caller.Agent)}
+		return &StatusError{http.StatusNotFound, fault.Errorf("you have no session %q with the agent %s", caller.Session, caller.Agent).
+			Hint("give --agent, or an id from: supervisor session list")}
 	}
 	if err := a.Chat.Reset(r.Context(), caller); err != nil {
 		return err

@@ -7,9 +7,9 @@ import (
 	"net/http"
 	"time"
 
-	"agent-supervisor/internal/approval"
 	"agent-supervisor/internal/config"
-	"agent-supervisor/internal/pipeline"
+	"agent-supervisor/internal/core"
+	"agent-supervisor/internal/core/approval"
 	"agent-supervisor/internal/wire"
 )
 
@@ -20,7 +20,7 @@ type stream struct {
 	ctx     context.Context
 	answers chan wire.Answer
 	input   chan wire.Frame
-	resizes chan pipeline.TerminalSize
+	resizes chan core.TerminalSize
 	unread  []byte
 }
 
@@ -39,7 +39,7 @@ func serveStream[T any](w http.ResponseWriter, r *http.Request, serve func(*stre
 	defer cancel()
 	s := &stream{
 		Conn: wire.NewConn(conn, buffered, 2*wire.ChunkSize), ctx: ctx,
-		answers: make(chan wire.Answer, 1), input: make(chan wire.Frame, 1), resizes: make(chan pipeline.TerminalSize, 16),
+		answers: make(chan wire.Answer, 1), input: make(chan wire.Frame, 1), resizes: make(chan core.TerminalSize, 16),
 	}
 	defer s.Close()
 	// From here on, a failure to write means that the client has gone.
@@ -76,7 +76,7 @@ func (s *stream) receive() {
 		case frame.Answer != nil:
 			offer(s.answers, *frame.Answer)
 		case frame.Resize != nil:
-			offer(s.resizes, pipeline.TerminalSize(*frame.Resize))
+			offer(s.resizes, core.TerminalSize(*frame.Resize))
 		default:
 			offer(s.input, frame)
 		}

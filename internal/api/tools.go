@@ -8,10 +8,11 @@ import (
 	"slices"
 
 	"agent-supervisor/agent"
-	"agent-supervisor/internal/approval"
 	"agent-supervisor/internal/config"
-	"agent-supervisor/internal/pipeline"
-	"agent-supervisor/internal/tools"
+	"agent-supervisor/internal/core"
+	"agent-supervisor/internal/core/approval"
+	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/gateway/tools"
 )
 
 // These routes serve `supervisor mcp`. They share a path, so that one entry of
@@ -49,7 +50,7 @@ func (a *API) toolKit(r *http.Request, target Target) (tools.Kit, config.Grant, 
 	if err != nil {
 		return tools.Kit{}, grant, err
 	}
-	caller.Channel = pipeline.ChannelMCP
+	caller.Channel = core.ChannelMCP
 	settings, err := caller.Settings(a.Config())
 	return tools.Kit{Pipeline: a.Pipeline, Store: a.Store, Caller: caller, Agent: settings}, grant, err
 }
@@ -77,7 +78,7 @@ func (a *API) callTool(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	if !wantsStream(r) {
-		return badRequest(errors.New("tools are called over a stream\nhint: use supervisor mcp, or POST /v1/exec"))
+		return badRequest(fault.New("tools are called over a stream").Hint("use supervisor mcp, or POST /v1/exec"))
 	}
 	target := Target{Agent: call.Agent, Session: call.Session, Here: call.Here, Prompt: call.Prompt}
 	kit, grant, err := a.toolKit(r, target)

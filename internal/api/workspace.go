@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -10,16 +9,17 @@ import (
 
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/config"
-	"agent-supervisor/internal/pipeline"
+	"agent-supervisor/internal/core"
+	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/workspace"
 )
 
 func init() {
 	routes = append(routes,
 		route{"POST /v1/workspace/diff", operator, (*API).diffStage},
-		route{"POST /v1/workspace/apply", operator, changeStage(pipeline.WriteStage, (*workspace.Stage).Apply)},
-		route{"POST /v1/workspace/undo", operator, changeStage(pipeline.WriteStage, (*workspace.Stage).Undo)},
-		route{"POST /v1/workspace/discard", operator, changeStage(pipeline.DropStage, (*workspace.Stage).Discard)},
+		route{"POST /v1/workspace/apply", operator, changeStage(core.WriteStage, (*workspace.Stage).Apply)},
+		route{"POST /v1/workspace/undo", operator, changeStage(core.WriteStage, (*workspace.Stage).Undo)},
+		route{"POST /v1/workspace/discard", operator, changeStage(core.DropStage, (*workspace.Stage).Discard)},
 	)
 	waitingSources = append(waitingSources, (*API).waitingStages)
 }
@@ -34,7 +34,7 @@ type WorkspaceRequest struct {
 }
 
 // onStage answers with what do makes of the stage that a request names.
-func onStage[T any](a *API, w http.ResponseWriter, r *http.Request, use pipeline.StageUse, do func(*workspace.Stage, pipeline.Caller, workspace.Options) (T, error)) error {
+func onStage[T any](a *API, w http.ResponseWriter, r *http.Request, use core.StageUse, do func(*workspace.Stage, core.Caller, workspace.Options) (T, error)) error {
 	body, err := readJSON[WorkspaceRequest](w, r)
 	if err != nil {
 		return err
@@ -47,11 +47,11 @@ func onStage[T any](a *API, w http.ResponseWriter, r *http.Request, use pipeline
 		return err
 	}
 	var answer T
-	err = a.Pipeline.WithStage(r.Context(), caller, use, func(stage *workspace.Stage, owner pipeline.Caller) (err error) {
+	err = a.Pipeline.WithStage(r.Context(), caller, use, func(stage *workspace.Stage, owner core.Caller) (err error) {
 		answer, err = do(stage, owner, body.Options)
 		return err
 	})
-	if _, ok := errors.AsType[workspace.RefusedError](err); ok {
+	if fault.KindOf(err) == fault.Conflict {
 		return &StatusError{http.StatusConflict, err}
 	} else if err != nil {
 		return err
@@ -60,7 +60,7 @@ func onStage[T any](a *API, w http.ResponseWriter, r *http.Request, use pipeline
 }
 
 func (a *API) diffStage(w http.ResponseWriter, r *http.Request) error {
-	return onStage(a, w, r, pipeline.ReadStage, func(stage *workspace.Stage, owner pipeline.Caller, options workspace.Options) (workspace.Diff, error) {
+	return onStage(a, w, r, core.ReadStage, func(stage *workspace.Stage, owner core.Caller, options workspace.Options) (workspace.Diff, error) {
 		diff, err := stage.Diff(r.Context(), options.Paths)
 		if err != nil || len(diff.Changes) == 0 {
 			return diff, err
@@ -74,9 +74,9 @@ func (a *API) diffStage(w http.ResponseWriter, r *http.Request) error {
 type stageChange func(*workspace.Stage, context.Context, workspace.Options, workspace.Announce) (workspace.Outcome, error)
 
 // changeStage records a change before it is made, and a failure afterwards.
-func changeStage(use pipeline.StageUse, change stageChange) handler {
+func changeStage(use core.StageUse, change stageChange) handler {
 	return func(a *API, w http.ResponseWriter, r *http.Request) error {
-		return onStage(a, w, r, use, func(stage *workspace.Stage, owner pipeline.Caller, options workspace.Options) (workspace.Outcome, error) {
+		return onStage(a, w, r, use, func(stage *workspace.Stage, owner core.Caller, options workspace.Options) (workspace.Outcome, error) {
 			outcome, err := change(stage, r.Context(), options, func(planned workspace.Outcome) error {
 				record := stageRecord(r, stage, planned.State, planned.Summary.String())
 				record.Detail["paths"] = somePaths(planned.Paths)

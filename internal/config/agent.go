@@ -3,13 +3,13 @@ package config
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
 	"path"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
+	"agent-supervisor/internal/fault"
 	"agent-supervisor/policy"
 )
 
@@ -85,7 +85,7 @@ func (a *Agent) resolve(l *loader, c *Config) error {
 	a.MaxSteps = cmp.Or(a.MaxSteps, 5)
 	a.MaxToolOutput = cmp.Or(a.MaxToolOutput, 2000)
 	if a.Access == Staged && a.Workspace == "" {
-		return errors.New("access is \"staged\" but there is no folder to stage\nhint: set workspace")
+		return fault.New("access is \"staged\" but there is no folder to stage").Hint("set workspace")
 	}
 	return cmp.Or(
 		a.checkEnv(),
@@ -112,7 +112,7 @@ func (a *Agent) checkEnv() error {
 			return err
 		}
 		if strings.ContainsRune(value, 0) {
-			return fmt.Errorf("env.%s holds a NUL character\nhint: remove it", name)
+			return fault.Errorf("env.%s holds a NUL character", name).Hint("remove it")
 		}
 	}
 	return nil
@@ -132,7 +132,7 @@ func (a *Agent) resolveInstructions(l *loader) error {
 		return nil
 	}
 	if a.Instructions != "" {
-		return errors.New("instructions and instructions_file are both set\nhint: keep one of them")
+		return fault.New("instructions and instructions_file are both set").Hint("keep one of them")
 	}
 	l.absolute(&a.InstructionsFile)
 	data, err := l.read(a.InstructionsFile)
@@ -140,7 +140,7 @@ func (a *Agent) resolveInstructions(l *loader) error {
 		return fmt.Errorf("instructions_file: %w", err)
 	}
 	if !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
-		return fmt.Errorf("%s is not UTF-8 text\nhint: save it as UTF-8", a.InstructionsFile)
+		return fault.Errorf("%s is not UTF-8 text", a.InstructionsFile).Hint("save it as UTF-8")
 	}
 	a.Instructions = strings.ReplaceAll(trimmed(data), "\r\n", "\n")
 	return nil
@@ -154,7 +154,7 @@ func (a *Agent) checkHidden() error {
 	}
 	for _, name := range a.Hide {
 		if _, err := path.Match(name, ""); err != nil || path.IsAbs(name) || path.Clean(name) != name || name == "." {
-			return fmt.Errorf("hide cannot hold %q\nhint: give a name, a pattern or a relative path, such as \"*.pem\" or \"deploy/keys\"", name)
+			return fault.Errorf("hide cannot hold %q", name).Hint("give a name, a pattern or a relative path, such as \"*.pem\" or \"deploy/keys\"")
 		}
 	}
 	return nil

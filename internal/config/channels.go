@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"net"
@@ -14,6 +13,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"agent-supervisor/internal/fault"
 )
 
 // The names of the channels, as routes and audit records give them.
@@ -142,17 +143,18 @@ func (c *Channels) checkRoute(when When) error {
 	named := when.Sender != "" && when.Sender != strconv.FormatUint(id, 10)
 	switch {
 	case when.Channel == ChannelTelegram && named:
-		return fmt.Errorf("%q is not a Telegram user's id\nhint: use the number that `supervisor pairing list` shows; a username is no identity", when.Sender)
+		return fault.Errorf("%q is not a Telegram user's id", when.Sender).
+			Hint("use the number that `supervisor pairing list` shows; a username is no identity")
 	case when.Channel == ChannelSocket && named:
-		return fmt.Errorf("%q is not a uid\nhint: use the number that `id -u NAME` prints", when.Sender)
+		return fault.Errorf("%q is not a uid", when.Sender).Hint("use the number that `id -u NAME` prints")
 	case when.Channel == ChannelHTTP && cmp.Or(when.Sender, HTTPSender) != HTTPSender:
-		return fmt.Errorf("the only sender over HTTP is %q\nhint: leave the sender out", HTTPSender)
+		return fault.Errorf("the only sender over HTTP is %q", HTTPSender).Hint("leave the sender out")
 	case when.Channel == ChannelTelegram && when.Path != "":
-		return errors.New("a Telegram message has no path\nhint: leave the path out")
+		return fault.New("a Telegram message has no path").Hint("leave the path out")
 	case cmp.Or(when.Channel, ChannelTelegram) != ChannelTelegram && when.Group != nil && *when.Group:
-		return errors.New("only Telegram has groups\nhint: leave group out")
+		return fault.New("only Telegram has groups").Hint("leave group out")
 	case (when.Channel == ChannelSocket || when.Channel == ChannelHTTP) && !strings.HasPrefix(cmp.Or(when.Path, "/v1/"), "/v1/"):
-		return fmt.Errorf("%q is no path of the API\nhint: give a whole one, such as \"/v1/ask\"", when.Path)
+		return fault.Errorf("%q is no path of the API", when.Path).Hint("give a whole one, such as \"/v1/ask\"")
 	case when.Channel != ChannelWebhook || c.Webhook == nil:
 		return nil
 	}
@@ -164,7 +166,7 @@ func (c *Channels) checkRoute(when When) error {
 		}
 		known = append(known, fmt.Sprintf("path = %q or sender = %q", hook.Path, name))
 	}
-	return fmt.Errorf("it matches no webhook\nhint: use %s", strings.Join(known, "; "))
+	return fault.New("it matches no webhook").Hintf("use %s", strings.Join(known, "; "))
 }
 
 // Serve reports whether the channel of an origin is on.
@@ -216,15 +218,16 @@ func (l *Listener) resolve(standard string) error {
 	l.Listen = cmp.Or(l.Listen, standard)
 	host, port, err := net.SplitHostPort(l.Listen)
 	if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil {
-		return fmt.Errorf("listen cannot be %q\nhint: write an address and a port, as %q", l.Listen, standard)
+		return fault.Errorf("listen cannot be %q", l.Listen).Hintf("write an address and a port, as %q", standard)
 	}
 	if !Loopback(host) && len(l.AllowedHosts) == 0 {
-		return fmt.Errorf("%s is not a loopback address, and allowed_hosts is empty\n"+
-			"hint: listen on %s, or list the names that clients use, as allowed_hosts = [\"host.docker.internal\"]", l.Listen, standard)
+		return fault.Errorf("%s is not a loopback address, and allowed_hosts is empty", l.Listen).
+			Hintf("listen on %s, or list the names that clients use, as allowed_hosts = [\"host.docker.internal\"]", standard)
 	}
 	for _, name := range l.AllowedHosts {
 		if u, err := url.Parse("//" + name); err != nil || u.Host != name || u.Hostname() == "" || strings.Contains(name, "*") {
-			return fmt.Errorf("allowed_hosts cannot hold %q\nhint: give each name or address in full, with or without a port, as \"host.docker.internal\"", name)
+			return fault.Errorf("allowed_hosts cannot hold %q", name).
+				Hint("give each name or address in full, with or without a port, as \"host.docker.internal\"")
 		}
 	}
 	return nil
@@ -242,11 +245,12 @@ func (t *Telegram) resolve(l *loader) error {
 	t.Unknown = cmp.Or(t.Unknown, UnknownPair)
 	t.PairingTimeout = cmp.Or(t.PairingTimeout, Duration{time.Hour})
 	if u, err := url.Parse(t.APIURL); err != nil || u.Host == "" || u.User != nil || u.Scheme != "http" && u.Scheme != "https" {
-		return errors.New("api_url is not an http or https URL without a password\nhint: leave it out to use Telegram's own server")
+		return fault.New("api_url is not an http or https URL without a password").Hint("leave it out to use Telegram's own server")
 	}
 	for _, id := range slices.Concat(t.Allow, t.Owners) {
 		if id <= 0 {
-			return fmt.Errorf("%d is not a user's id\nhint: allow and owners list people, not groups; `supervisor pairing list` shows their ids", id)
+			return fault.Errorf("%d is not a user's id", id).
+				Hint("allow and owners list people, not groups; `supervisor pairing list` shows their ids")
 		}
 	}
 	return cmp.Or(oneOf("unknown", t.Unknown, UnknownPair, UnknownIgnore), t.Gates.resolve())
@@ -254,7 +258,7 @@ func (t *Telegram) resolve(l *loader) error {
 
 func (w *Webhook) resolve(l *loader, hasTelegram bool) error {
 	if len(w.Hooks) == 0 {
-		return errors.New("it has no hook\nhint: add [channels.webhook.hooks.NAME] with a secret_file")
+		return fault.New("it has no hook").Hint("add [channels.webhook.hooks.NAME] with a secret_file")
 	}
 	taken := map[string]string{}
 	for _, name := range w.HookNames() {
@@ -266,13 +270,13 @@ func (w *Webhook) resolve(l *loader, hasTelegram bool) error {
 		l.secret(&hook.SecretFile)
 		switch {
 		case hook.SecretFile == "":
-			return fmt.Errorf("the hook %s has no secret_file\nhint: name a file; if it is missing, the service puts a new secret in it", name)
+			return fault.Errorf("the hook %s has no secret_file", name).Hint("name a file; if it is missing, the service puts a new secret in it")
 		case path.Join("/", hook.Path) != hook.Path || strings.ContainsAny(hook.Path, "?#%"):
-			return fmt.Errorf("the hook %s cannot have the path %q\nhint: write it as \"/hooks/%[1]s\"", name, hook.Path)
+			return fault.Errorf("the hook %s cannot have the path %q", name, hook.Path).Hintf("write it as \"/hooks/%s\"", name)
 		case taken[hook.Path] != "":
-			return fmt.Errorf("the hooks %s and %s have the same path\nhint: give each its own", taken[hook.Path], name)
+			return fault.Errorf("the hooks %s and %s have the same path", taken[hook.Path], name).Hint("give each its own")
 		case hook.ReplyChat != 0 && !hasTelegram:
-			return fmt.Errorf("the hook %s has a reply_chat, and Telegram is off\nhint: add [channels.telegram], or remove reply_chat", name)
+			return fault.Errorf("the hook %s has a reply_chat, and Telegram is off", name).Hint("add [channels.telegram], or remove reply_chat")
 		}
 		w.Hooks[name], taken[hook.Path] = hook, name
 	}

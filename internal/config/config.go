@@ -3,7 +3,6 @@ package config
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"net/url"
@@ -11,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"agent-supervisor/internal/fault"
 )
 
 // DefaultAgent serves the requests for which nothing names another.
@@ -84,7 +85,7 @@ func (c *Config) Agent(name string) (*Agent, error) {
 	if agent, ok := c.Agents[cmp.Or(name, DefaultAgent)]; ok {
 		return agent, nil
 	}
-	return nil, fmt.Errorf("there is no agent %.64q\nhint: the agents are %s", name, strings.Join(c.AgentNames(), ", "))
+	return nil, fault.Errorf("there is no agent %.64q", name).Hintf("the agents are %s", strings.Join(c.AgentNames(), ", "))
 }
 
 // AgentNames returns the agents' names in order.
@@ -147,7 +148,7 @@ func (m *Model) resolve(l *loader, base Model) error {
 	m.Timeout = cmp.Or(m.Timeout, base.Timeout)
 	m.ReasoningEffort = cmp.Or(m.ReasoningEffort, base.ReasoningEffort)
 	if u, err := url.Parse(m.URL); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-		return errors.New("model.url is not an http or https URL\nhint: write it as \"http://localhost:11434/v1\"")
+		return fault.New("model.url is not an http or https URL").Hint("write it as \"http://localhost:11434/v1\"")
 	}
 	return cmp.Or(
 		oneOf("model.protocol", m.Protocol, "auto", "tools", "text"),

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/x509"
 	"encoding/pem"
-	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -12,7 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"agent-supervisor/internal/egress/pattern"
+	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/pattern"
 )
 
 const maxEgressRules = 1000
@@ -54,21 +54,21 @@ func (c *Config) resolveCredentials(l *loader) error {
 
 func (c *Credential) resolve(l *loader) error {
 	if c.File == "" || c.Env == "" {
-		return errors.New("file and env are both needed\nhint: name the file that holds the key, and the variable in which programs expect it")
+		return fault.New("file and env are both needed").Hint("name the file that holds the key, and the variable in which programs expect it")
 	}
 	l.secret(&c.File)
 	c.Header = textproto.CanonicalMIMEHeaderKey(cmp.Or(c.Header, "Authorization"))
 	// These steer the connection, and do not reach the server as they were sent.
 	steering := []string{"Host", "Connection", "Content-Length", "Keep-Alive", "Proxy-Authorization", "Te", "Trailer", "Transfer-Encoding", "Upgrade"}
 	if strings.Trim(strings.ToLower(c.Header), "abcdefghijklmnopqrstuvwxyz0123456789-_.") != "" || slices.Contains(steering, c.Header) {
-		return errors.New("header cannot carry a key\nhint: give only the header's name, such as \"Authorization\" or \"X-Api-Key\"")
+		return fault.New("header cannot carry a key").Hint("give only the header's name, such as \"Authorization\" or \"X-Api-Key\"")
 	}
 	return validVariable(c.Env)
 }
 
 func (a *Agent) resolveEgress(l *loader, c *Config) error {
 	if len(a.Egress) > maxEgressRules {
-		return fmt.Errorf("more than %d egress rules\nhint: cover several hosts with \"*.example.com\"", maxEgressRules)
+		return fault.Errorf("more than %d egress rules", maxEgressRules).Hint("cover several hosts with \"*.example.com\"")
 	}
 	holders := map[string]string{}
 	for i := range a.Egress {
@@ -81,10 +81,10 @@ func (a *Agent) resolveEgress(l *loader, c *Config) error {
 		}
 		variable := c.Credentials[rule.Credential].Env
 		if _, set := a.Env[variable]; set {
-			return fmt.Errorf("env.%s is also the variable of credentials.%s\nhint: remove it from env", variable, rule.Credential)
+			return fault.Errorf("env.%s is also the variable of credentials.%s", variable, rule.Credential).Hint("remove it from env")
 		}
 		if other, taken := holders[variable]; taken && other != rule.Credential {
-			return fmt.Errorf("the credentials %s and %s share the variable %s\nhint: give each its own env", other, rule.Credential, variable)
+			return fault.Errorf("the credentials %s and %s share the variable %s", other, rule.Credential, variable).Hint("give each its own env")
 		}
 		holders[variable] = rule.Credential
 	}
@@ -94,7 +94,8 @@ func (a *Agent) resolveEgress(l *loader, c *Config) error {
 func (e *Egress) resolve(l *loader, c *Config) error {
 	host, err := pattern.Host(e.Host)
 	if err != nil {
-		return fmt.Errorf("host cannot be %.300q: %w\nhint: write \"api.example.com\" or \"*.example.com\", with no scheme, port or path", e.Host, err)
+		return fault.Errorf("host cannot be %.300q: %w", e.Host, err).
+			Hint("write \"api.example.com\" or \"*.example.com\", with no scheme, port or path")
 	}
 	e.Host, e.Port = host, cmp.Or(e.Port, 443)
 	return cmp.Or(within("port", e.Port, 1, 65535), e.resolveRequests(), e.resolveUpstream(), e.checkCredential(c), e.resolveCA(l))
@@ -102,17 +103,18 @@ func (e *Egress) resolve(l *loader, c *Config) error {
 
 func (e *Egress) resolveRequests() error {
 	if e.Methods != nil && len(e.Methods) == 0 || e.Paths != nil && len(e.Paths) == 0 {
-		return errors.New("methods or paths is an empty list\nhint: leave the key out to allow all, or remove the rule to allow none")
+		return fault.New("methods or paths is an empty list").Hint("leave the key out to allow all, or remove the rule to allow none")
 	}
 	for i, method := range e.Methods {
 		e.Methods[i] = strings.ToUpper(method)
 		if method == "" || strings.Trim(e.Methods[i], "ABCDEFGHIJKLMNOPQRSTUVWXYZ-") != "" || e.Methods[i] == "CONNECT" {
-			return fmt.Errorf("methods cannot hold %.64q\nhint: list methods such as \"GET\" and \"POST\", or leave the key out to allow all", method)
+			return fault.Errorf("methods cannot hold %.64q", method).
+				Hint("list methods such as \"GET\" and \"POST\", or leave the key out to allow all")
 		}
 	}
 	for _, path := range e.Paths {
 		if err := pattern.CheckPath(path); err != nil {
-			return fmt.Errorf("paths cannot hold %.300q: %w\nhint: write \"/v1/models\", \"/repos/*/issues\" or \"/v1/**\"", path, err)
+			return fault.Errorf("paths cannot hold %.300q: %w", path, err).Hint("write \"/v1/models\", \"/repos/*/issues\" or \"/v1/**\"")
 		}
 	}
 	return nil
@@ -128,11 +130,12 @@ func (e *Egress) resolveUpstream() error {
 	pinned, err := netip.ParseAddrPort(e.Upstream)
 	address := pinned.Addr().Unmap()
 	if err != nil || pinned.Port() == 0 || address.WithZone("").IsUnspecified() || address.IsMulticast() {
-		return fmt.Errorf("upstream cannot be %.300q\nhint: give one address and its port, such as \"127.0.0.1:11434\"", e.Upstream)
+		return fault.Errorf("upstream cannot be %.300q", e.Upstream).Hint("give one address and its port, such as \"127.0.0.1:11434\"")
 	}
 	e.Upstream = netip.AddrPortFrom(address, pinned.Port()).String()
 	if len(e.Paths) == 0 {
-		return errors.New("upstream needs paths, since a private server often has routes that manage it\nhint: list what the agent needs, such as paths = [\"/v1/chat/completions\"]")
+		return fault.New("upstream needs paths, since a private server often has routes that manage it").
+			Hint("list what the agent needs, such as paths = [\"/v1/chat/completions\"]")
 	}
 	return nil
 }
@@ -142,10 +145,10 @@ func (e *Egress) checkCredential(c *Config) error {
 		return nil
 	}
 	if _, ok := c.Credentials[e.Credential]; !ok {
-		return fmt.Errorf("there is no credential %.64q\nhint: add its table under [credentials], with file and env", e.Credential)
+		return fault.Errorf("there is no credential %.64q", e.Credential).Hint("add its table under [credentials], with file and env")
 	}
 	if e.Port == 80 && e.Upstream == "" {
-		return errors.New("a credential is sent only over TLS or to an upstream, and port 80 is neither\nhint: use port 443")
+		return fault.New("a credential is sent only over TLS or to an upstream, and port 80 is neither").Hint("use port 443")
 	}
 	return nil
 }
@@ -157,18 +160,18 @@ func (e *Egress) resolveCA(l *loader) error {
 	l.absolute(&e.CAFile)
 	data, err := l.read(e.CAFile)
 	if err != nil {
-		return fmt.Errorf("ca_file: %w\nhint: name a PEM file that the supervisor's user can read", err)
+		return fault.Errorf("ca_file: %w", err).Hint("name a PEM file that the supervisor's user can read")
 	}
 	for block, rest := pem.Decode([]byte(trimmed(data))); block != nil; block, rest = pem.Decode(rest) {
 		if strings.Contains(block.Type, "PRIVATE KEY") {
-			return fmt.Errorf("%s holds a private key\nhint: give ca_file a file with only certificates", e.CAFile)
+			return fault.Errorf("%s holds a private key", e.CAFile).Hint("give ca_file a file with only certificates")
 		}
 		if _, err := x509.ParseCertificate(block.Bytes); err == nil {
 			e.CA += string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: block.Bytes}))
 		}
 	}
 	if e.CA == "" {
-		return fmt.Errorf("%s holds no PEM certificate\nhint: convert a DER file with: openssl x509 -inform der -in FILE", e.CAFile)
+		return fault.Errorf("%s holds no PEM certificate", e.CAFile).Hint("convert a DER file with: openssl x509 -inform der -in FILE")
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/system"
 )
 
@@ -35,7 +36,7 @@ func (c *Config) CheckSystemFolders() error {
 		resolved := realPath(path)
 		for _, folder := range shown {
 			if Inside(resolved, folder) {
-				return fmt.Errorf("%s lies in %s, which every sandbox can read\nhint: move it, and correct the path in %s", path, folder, c.Path)
+				return fault.Errorf("%s lies in %s, which every sandbox can read", path, folder).Hintf("move it, and correct the path in %s", c.Path)
 			}
 		}
 	}
@@ -66,24 +67,24 @@ func (c *Config) CheckAgentFolders(a *Agent) error {
 func (c *Config) checkShown(path string, wantFolder bool) error {
 	info, err := os.Stat(path)
 	if err != nil {
-		return fmt.Errorf("cannot be used: %w\nhint: create it, let the supervisor's user enter it, or correct the path in %s", err, c.Path)
+		return fault.Errorf("cannot be used: %w", err).Hintf("create it, let the supervisor's user enter it, or correct the path in %s", c.Path)
 	}
 	if !info.IsDir() && (wantFolder || !info.Mode().IsRegular()) {
-		return fmt.Errorf("%s is not a folder\nhint: correct the path in %s", path, c.Path)
+		return fault.Errorf("%s is not a folder", path).Hintf("correct the path in %s", c.Path)
 	}
 	shown, state := realPath(path), realPath(c.StateDir)
 	if Inside(state, shown) {
-		return fmt.Errorf("%s contains the state folder %s\nhint: choose a narrower folder, or move state_dir out of it", path, c.StateDir)
+		return fault.Errorf("%s contains the state folder %s", path, c.StateDir).Hint("choose a narrower folder, or move state_dir out of it")
 	}
 	if Inside(shown, state) && !Inside(shown, filepath.Join(state, "workspaces")) {
-		return fmt.Errorf("%s lies in the state folder\nhint: move it out of %s, or into workspaces/ there", path, c.StateDir)
+		return fault.Errorf("%s lies in the state folder", path).Hintf("move it out of %s, or into workspaces/ there", c.StateDir)
 	}
 	if socket := c.Channels.Socket.Path; Inside(realPath(socket), shown) {
-		return fmt.Errorf("%s contains the socket %s\nhint: choose a narrower folder, or move channels.socket.path out of it", path, socket)
+		return fault.Errorf("%s contains the socket %s", path, socket).Hint("choose a narrower folder, or move channels.socket.path out of it")
 	}
 	for _, secret := range c.SecretFiles() {
 		if Inside(realPath(secret), shown) {
-			return fmt.Errorf("%s contains the token or key %s\nhint: choose a narrower folder, or move that file out of it", path, secret)
+			return fault.Errorf("%s contains the token or key %s", path, secret).Hint("choose a narrower folder, or move that file out of it")
 		}
 	}
 	return nil

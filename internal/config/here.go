@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -11,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"agent-supervisor/internal/escape"
+	"agent-supervisor/internal/fault"
 	"agent-supervisor/policy"
 )
 
@@ -41,7 +41,7 @@ func herePolicy(preset string) (*policy.Policy, error) {
 	const tools = `ant autoreconf bazel bun bundle conda deno dotnet gdb getent gradle lscpu meson mvn pnpm poetry
 		rake strace tox valgrind yarn`
 	if strings.HasSuffix(preset, ".toml") {
-		return nil, errors.New("a preset is not a file\nhint: give a policy file to an agent in the configuration")
+		return nil, fault.New("a preset is not a file").Hint("give a policy file to an agent in the configuration")
 	}
 	if preset != "" {
 		return policy.Load(preset, nil)
@@ -76,7 +76,7 @@ func (c *Config) AgentAt(name string, here *Here) (*Agent, error) {
 	}
 	for _, dir := range here.Toolchains {
 		if !filepath.IsAbs(dir) || holdsHome(dir) {
-			return nil, fmt.Errorf("%.200q cannot be a toolchain\nhint: give an absolute path, and not the home folder", dir)
+			return nil, fault.Errorf("%.200q cannot be a toolchain", dir).Hint("give an absolute path, and not the home folder")
 		}
 		a.Mounts = append(a.Mounts, Mount{Source: dir, Toolchain: true})
 	}
@@ -90,11 +90,12 @@ func (c *Config) AgentAt(name string, here *Here) (*Agent, error) {
 func (h *Here) checkFolder() error {
 	switch {
 	case !utf8.ValidString(h.Folder) || strings.ContainsRune(h.Folder, utf8.RuneError) || strings.ContainsFunc(h.Folder, func(r rune) bool { return r < ' ' }):
-		return fmt.Errorf("the path %s is not plain UTF-8 text\nhint: rename the folder", escape.Line(h.Folder))
+		return fault.Errorf("the path %s is not plain UTF-8 text", escape.Line(h.Folder)).Hint("rename the folder")
 	case !filepath.IsAbs(h.Folder) || realPath(h.Folder) != h.Folder:
-		return fmt.Errorf("%.200q is not a folder's real path\nhint: give it in full, with no links in it", h.Folder)
+		return fault.Errorf("%.200q is not a folder's real path", h.Folder).Hint("give it in full, with no links in it")
 	case holdsHome(h.Folder):
-		return fmt.Errorf("%s is or holds your home folder, which no sandbox is shown\nhint: change to the project's own folder first", h.Folder)
+		return fault.Errorf("%s is or holds your home folder, which no sandbox is shown", h.Folder).
+			Hint("change to the project's own folder first")
 	}
 	return nil
 }

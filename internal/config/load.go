@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/stricttoml"
 )
 
@@ -21,7 +22,7 @@ const (
 func UserPath() (string, error) {
 	dir, err := os.UserConfigDir()
 	if err != nil {
-		return "", fmt.Errorf("%w\nhint: set HOME, or name a file with --config", err)
+		return "", fault.Wrap(err).Hint("set HOME, or name a file with --config")
 	}
 	return filepath.Join(dir, folderName, fileName), nil
 }
@@ -117,7 +118,7 @@ func (l *loader) decode() (*Config, error) {
 	data, err := l.read(l.path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return c, fmt.Errorf("there is no configuration at %s\nhint: correct the path, or write one with: supervisor init", l.path)
+		return c, fault.Errorf("there is no configuration at %s", l.path).Hint("correct the path, or write one with: supervisor init")
 	case err != nil:
 		return c, err
 	}
@@ -145,7 +146,7 @@ func (l *loader) absolute(path *string) {
 	case *path == "~" || strings.HasPrefix(*path, "~/"):
 		home, err := os.UserHomeDir()
 		if err != nil && l.err == nil {
-			l.err = fmt.Errorf("cannot find %s: %w\nhint: set HOME, or give absolute paths and a state_dir in the configuration", *path, err)
+			l.err = fault.Errorf("cannot find %s: %w", *path, err).Hint("set HOME, or give absolute paths and a state_dir in the configuration")
 		}
 		*path = filepath.Join(home, (*path)[1:])
 	case filepath.IsAbs(*path):

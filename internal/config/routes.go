@@ -2,8 +2,9 @@ package config
 
 import (
 	"cmp"
-	"errors"
 	"slices"
+
+	"agent-supervisor/internal/fault"
 )
 
 // Trust says what a request may do. It never decides whether it is confined.
@@ -117,7 +118,7 @@ func (r *Route) resolve(c *Config) error {
 	r.Trust = cmp.Or(r.Trust, SandboxTrust.String())
 	r.Approvals = cmp.Or(r.Approvals, "none")
 	if r.Trust == HostTrust.String() && r.When.Channel != ChannelSocket {
-		return errors.New("only the socket can have host trust\nhint: remove trust and list the tools it needs, or set when.channel = \"socket\"")
+		return fault.New("only the socket can have host trust").Hint("remove trust and list the tools it needs, or set when.channel = \"socket\"")
 	}
 	for _, tool := range r.Tools {
 		if err := oneOf("tools", tool, allTools()...); err != nil {

@@ -1,11 +1,11 @@
 package config
 
 import (
-	"fmt"
 	"os"
 	"slices"
 	"strings"
 
+	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/stricttoml"
 )
 
@@ -45,7 +45,8 @@ func (c *Config) SecretFiles() []string {
 // ReadSecret returns the token or key in a file. Its errors never quote it.
 func ReadSecret(path string) (string, error) {
 	if strings.HasPrefix(path, credentialsPrefix) {
-		return "", fmt.Errorf("%s exists only inside the service\nhint: add LoadCredential= for it to the unit, or name an ordinary file", path)
+		return "", fault.Errorf("%s exists only inside the service", path).
+			Hint("add LoadCredential= for it to the unit, or name an ordinary file")
 	}
 	data, err := stricttoml.ReadFile(path)
 	if err != nil {
@@ -54,11 +55,11 @@ func ReadSecret(path string) (string, error) {
 	secret := trimmed(data)
 	switch {
 	case secret == "":
-		return "", fmt.Errorf("%s is empty\nhint: put the token or key in it, on one line", path)
+		return "", fault.Errorf("%s is empty", path).Hint("put the token or key in it, on one line")
 	case strings.ContainsAny(secret, "\r\n"):
-		return "", fmt.Errorf("%s has several lines\nhint: keep only the token or key in it", path)
+		return "", fault.Errorf("%s has several lines", path).Hint("keep only the token or key in it")
 	case strings.ContainsFunc(secret, func(r rune) bool { return r < ' ' || r > '~' }):
-		return "", fmt.Errorf("%s holds characters that no token has; it may be saved as UTF-16\nhint: save it as UTF-8 or ASCII text", path)
+		return "", fault.Errorf("%s holds characters that no token has; it may be saved as UTF-16", path).Hint("save it as UTF-8 or ASCII text")
 	}
 	return secret, nil
 }

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"agent-supervisor/internal/fault"
 )
 
 const starterHead = `# agent-supervisor. Every key is optional, and relative paths start at this file.
@@ -57,7 +59,7 @@ func WriteStarter(path string, wanted Here) error {
 	}
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 	if errors.Is(err, fs.ErrExist) {
-		return fmt.Errorf("%s already exists\nhint: edit it, or name another file with --config", path)
+		return fault.Errorf("%s already exists", path).Hint("edit it, or name another file with --config")
 	} else if err != nil {
 		return err
 	}
@@ -77,7 +79,7 @@ func starter(wanted Here) ([]byte, error) {
 		return []byte(starterHead + "# workspace = \"~/notes\"   # default: an empty folder\n" + body), nil
 	}
 	if _, err := os.Stat(wanted.Folder); err != nil {
-		return nil, fmt.Errorf("the workspace cannot be used: %w\nhint: create it, or give another --workspace", err)
+		return nil, fault.Errorf("the workspace cannot be used: %w", err).Hint("create it, or give another --workspace")
 	}
 	if len(wanted.Toolchains) > 0 {
 		body = strings.Replace(body, starterMounts, "", 1) + "mounts = [           # read-only, each at its own path\n"

@@ -2,12 +2,13 @@ package config
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"agent-supervisor/internal/fault"
 )
 
 // Duration is a positive length of time, written as "10s", "2m" or "30d".
@@ -22,7 +23,7 @@ func (d *Duration) UnmarshalText(text []byte) error {
 	}
 	parsed, err := time.ParseDuration(value)
 	if err != nil || parsed <= 0 || int64(parsed) > math.MaxInt64/scale {
-		return fmt.Errorf("%q is not a positive length of time\nhint: write it with a unit, as \"10s\", \"5m\", \"2h\" or \"30d\"", text)
+		return fault.Errorf("%q is not a positive length of time", text).Hint("write it with a unit, as \"10s\", \"5m\", \"2h\" or \"30d\"")
 	}
 	d.Duration = time.Duration(int64(parsed) * scale)
 	return nil
@@ -43,7 +44,7 @@ func (s *Size) UnmarshalText(text []byte) error {
 	number, err := strconv.ParseFloat(strings.TrimSuffix(value, unit), 64)
 	bytes := number * units[strings.TrimSpace(unit)]
 	if err != nil || bytes < 1 || bytes > 1<<60 {
-		return fmt.Errorf("%q is not a positive size\nhint: write it as \"64KiB\", \"512MiB\" or \"2GiB\"", text)
+		return fault.Errorf("%q is not a positive size", text).Hint("write it as \"64KiB\", \"512MiB\" or \"2GiB\"")
 	}
 	*s = Size(bytes)
 	return nil
@@ -62,28 +63,29 @@ func oneOf(key, value string, valid ...string) error {
 	if slices.Contains(valid, value) {
 		return nil
 	}
-	return fmt.Errorf("%s cannot be %q\nhint: use one of %s", key, value, strings.Join(valid, ", "))
+	return fault.Errorf("%s cannot be %q", key, value).Hintf("use one of %s", strings.Join(valid, ", "))
 }
 
 func within[T cmp.Ordered](key string, value, least, most T) error {
 	if value >= least && value <= most {
 		return nil
 	}
-	return fmt.Errorf("%s cannot be %v\nhint: use a value from %v to %v", key, value, least, most)
+	return fault.Errorf("%s cannot be %v", key, value).Hintf("use a value from %v to %v", least, most)
 }
 
 // validName keeps a name safe in paths, URLs and messages.
 func validName(name string) error {
 	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
 	if name == "" || len(name) > 64 || strings.Trim(name, allowed) != "" || name[0] == '.' || name[0] == '-' {
-		return fmt.Errorf("%q cannot be a name\nhint: use up to 64 letters, digits, dots, dashes and underscores, starting with a letter or digit", name)
+		return fault.Errorf("%q cannot be a name", name).
+			Hint("use up to 64 letters, digits, dots, dashes and underscores, starting with a letter or digit")
 	}
 	return nil
 }
 
 func validVariable(name string) error {
 	if name == "" || strings.ContainsAny(name, "=\x00 \t\r\n") {
-		return fmt.Errorf("%q cannot be the name of a variable\nhint: use letters, digits and underscores", name)
+		return fault.Errorf("%q cannot be the name of a variable", name).Hint("use letters, digits and underscores")
 	}
 	return nil
 }

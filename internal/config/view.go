@@ -1,11 +1,10 @@
 package config
 
 import (
-	"errors"
-	"fmt"
 	"path"
 	"slices"
 
+	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/system"
 )
 
@@ -39,7 +38,7 @@ func (a *Agent) checkSamePath() error {
 		return nil
 	}
 	if a.Workspace == "" {
-		return errors.New("same_path is set but there is no folder to show\nhint: set workspace")
+		return fault.New("same_path is set but there is no folder to show").Hint("set workspace")
 	}
 	dir := a.Workdir()
 	// Programs and libraries are trusted by their paths, so no session may change them.
@@ -47,7 +46,8 @@ func (a *Agent) checkSamePath() error {
 		!Inside(dir, "/usr/src") && !Inside(dir, "/usr/local/src")
 	taken := slices.ContainsFunc(a.takenPaths(), func(other string) bool { return overlap(dir, other) })
 	if dir != WorkspacePath && (installed || taken || dir == "/tmp") {
-		return fmt.Errorf("%s cannot be shown at its own path, where a sandbox has something else\nhint: work in another folder, or give it an agent without same_path", dir)
+		return fault.Errorf("%s cannot be shown at its own path, where a sandbox has something else", dir).
+			Hint("work in another folder, or give it an agent without same_path")
 	}
 	return nil
 }
@@ -59,7 +59,8 @@ func (a *Agent) resolveMounts(l *loader) error {
 			m.Target = m.Source
 		}
 		if m.Source == "" || !path.IsAbs(m.Target) {
-			return fmt.Errorf("mount %d needs a source, and its target must be absolute\nhint: write { source = \"~/documents\", target = \"/documents\" }, or leave the target out", i+1)
+			return fault.Errorf("mount %d needs a source, and its target must be absolute", i+1).
+				Hint("write { source = \"~/documents\", target = \"/documents\" }, or leave the target out")
 		}
 		m.Target = path.Clean(m.Target)
 		taken := a.takenPaths()
@@ -74,7 +75,8 @@ func (a *Agent) resolveMounts(l *loader) error {
 		}
 		for _, other := range taken {
 			if overlap(m.Target, other) {
-				return fmt.Errorf("the mount target %s overlaps %s\nhint: choose a target of its own, such as /mnt/%s", m.Target, other, path.Base(m.Source))
+				return fault.Errorf("the mount target %s overlaps %s", m.Target, other).
+					Hintf("choose a target of its own, such as /mnt/%s", path.Base(m.Source))
 			}
 		}
 	}
@@ -84,7 +86,8 @@ func (a *Agent) resolveMounts(l *loader) error {
 func (a *Agent) checkEtc() error {
 	for i, name := range a.Etc {
 		if a.Etc[i] = path.Clean(name); system.Withheld(a.Etc[i]) {
-			return fmt.Errorf("etc cannot hold %q\nhint: name a file or folder under /etc, such as \"/etc/R\"; the host's accounts, names and keys stay out", name)
+			return fault.Errorf("etc cannot hold %q", name).
+				Hint("name a file or folder under /etc, such as \"/etc/R\"; the host's accounts, names and keys stay out")
 		}
 	}
 	return nil

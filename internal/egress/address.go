@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"time"
 
+	"agent-supervisor/internal/fault"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -60,7 +62,8 @@ func (n network) resolve(ctx context.Context, p *Policy, r *rule, t target) ([]n
 	var checked []netip.AddrPort
 	for _, address := range found {
 		if address = address.Unmap(); !public(address) || slices.Contains(own, address) {
-			return nil, refuse("egress/address", "%s has a private or special address, or one of this machine\nhint: the operator can pin it with upstream and paths in [[agents.%s.egress]]", t.host, p.agent)
+			return nil, refuse("egress/address", fault.Errorf("%s has a private or special address, or one of this machine", t.host).
+				Hintf("the operator can pin it with upstream and paths in [[agents.%s.egress]]", p.agent))
 		}
 		checked = append(checked, netip.AddrPortFrom(address, uint16(t.port)))
 	}
@@ -77,7 +80,7 @@ func (n network) checkPinned(p *Policy, pinned netip.AddrPort) error {
 	port := int(pinned.Port())
 	own, err := n.listening(port)
 	if own || slices.Contains(p.ownPorts, strconv.Itoa(port)) {
-		return refuse("egress/address", "the rule's upstream is a port of the supervisor's own, which no sandbox may reach")
+		return refuse("egress/address", errors.New("the rule's upstream is a port of the supervisor's own, which no sandbox may reach"))
 	}
 	return err
 }

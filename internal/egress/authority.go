@@ -9,13 +9,14 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"errors"
-	"fmt"
 	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
 	"sync"
 	"time"
+
+	"agent-supervisor/internal/fault"
 )
 
 const (
@@ -55,7 +56,7 @@ func (a *Authority) load() error {
 	}
 	if _, err := os.Lstat(a.path); errors.Is(err, fs.ErrNotExist) {
 		if err := a.create(); err != nil {
-			return fmt.Errorf("cannot make the proxy's certificate authority: %w\nhint: check that the state folder can be written", err)
+			return fault.Errorf("cannot make the proxy's certificate authority: %w", err).Hint("check that the state folder can be written")
 		}
 	}
 	root, err := tls.LoadX509KeyPair(a.path, a.path)
@@ -63,7 +64,7 @@ func (a *Authority) load() error {
 		err = errors.New("it has expired")
 	}
 	if err != nil {
-		return fmt.Errorf("cannot use the proxy's certificate authority: %w\nhint: remove %s, and a new one is made", err, a.path)
+		return fault.Errorf("cannot use the proxy's certificate authority: %w", err).Hintf("remove %s, and a new one is made", a.path)
 	}
 	a.root = &root
 	return nil

@@ -2,11 +2,11 @@ package egress
 
 import (
 	"encoding/base64"
-	"fmt"
 	"net/http"
 	"strings"
 
 	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/fault"
 )
 
 // A credential is a key and the placeholder that stands for it in a sandbox.
@@ -22,7 +22,7 @@ type credential struct {
 func readCredential(name string, table config.Credential) *credential {
 	c := &credential{Credential: table, name: name, placeholder: "supervisor-" + name + "-placeholder"}
 	if c.value, c.err = config.ReadSecret(table.File); c.err != nil {
-		c.err = fmt.Errorf("credentials.%s: %w\nhint: put the key in that file, and reload", name, c.err)
+		c.err = fault.Errorf("credentials.%s: %w", name, c.err).Hint("put the key in that file, and reload")
 	}
 	if len(c.value) < config.ShortestSecret {
 		return c
@@ -54,7 +54,8 @@ func (c *credential) insert(header http.Header) (bool, error) {
 		}
 		if c.err != nil {
 			// The cause names a file of the host's, which is not for the sandbox.
-			return false, refuse("egress/credential", "the key of credential %q cannot be read\nhint: the operator can run: supervisor doctor", c.name)
+			return false, refuse("egress/credential", fault.Errorf("the key of credential %q cannot be read", c.name).
+				Hint("the operator can run: supervisor doctor"))
 		}
 		values[i] = wrap(strings.Replace(text, c.placeholder, c.value, 1))
 		return true, nil

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httputil"
@@ -12,6 +13,8 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+
+	"agent-supervisor/internal/fault"
 )
 
 // forward judges one request, and passes it on if a rule admits it.
@@ -97,7 +100,7 @@ func (p *Proxy) admit(v *visit, policy *Policy, r *http.Request, s *stream) (gra
 	r.Host = strings.TrimSuffix(v.String(), usualPort)
 	r.URL = &url.URL{Scheme: scheme, Host: r.Host, RawPath: g.path, RawQuery: r.URL.RawQuery, ForceQuery: r.URL.ForceQuery}
 	if r.URL.Path, err = url.PathUnescape(g.path); err != nil || r.URL.EscapedPath() != g.path {
-		return g, nil, refuse("egress/malformed", "the path %.200q cannot be sent as it was judged", g.path)
+		return g, nil, refuse("egress/malformed", fmt.Errorf("the path %.200q cannot be sent as it was judged", g.path))
 	}
 	g.confine(r.Header)
 	r.Header.Del("Expect") // the proxy has answered it
@@ -130,17 +133,18 @@ func (v *visit) read(r *http.Request, s *stream) (err error) {
 	case r.URL.Scheme == "https": // as some clients ask, with no CONNECT
 		v.secure, port = true, 443
 	case r.URL.Scheme != "http":
-		return refuse("egress/malformed", "this is a proxy, for http:// and https:// addresses\nhint: name the server in the URL, and leave this port to the variable https_proxy")
+		return refuse("egress/malformed", fault.New("this is a proxy, for http:// and https:// addresses").
+			Hint("name the server in the URL, and leave this port to the variable https_proxy"))
 	}
 	if strings.EqualFold(r.Method, http.MethodConnect) || r.URL.Opaque != "" || v.path[0] != '/' {
-		return refuse("egress/malformed", "the request has no path, or is a CONNECT within another")
+		return refuse("egress/malformed", errors.New("the request has no path, or is a CONNECT within another"))
 	}
 	// Where the request line names a host, net/http has put that in r.Host.
 	named, err := parseTarget(r.Host, port)
 	if s.connected == nil {
 		v.target = named
 	} else if err == nil && named != v.target {
-		return refuse("egress/mismatch", "the Host header names %s on a connection to %s", named, v.target)
+		return refuse("egress/mismatch", fmt.Errorf("the Host header names %s on a connection to %s", named, v.target))
 	}
 	return err
 }

@@ -14,7 +14,8 @@ import (
 	"strings"
 
 	"agent-supervisor/internal/config"
-	"agent-supervisor/internal/egress/pattern"
+	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/pattern"
 )
 
 // A Policy is one agent's rules and keys under one configuration.
@@ -89,22 +90,21 @@ func parseTarget(authority string, defaultPort int) (target, error) {
 	}
 	host, err := pattern.CleanHost(t.host)
 	if err != nil {
-		return t, refuse("egress/malformed", "%.100q cannot be a host: %v", t.host, err)
+		return t, refuse("egress/malformed", fmt.Errorf("%.100q cannot be a host: %v", t.host, err))
 	}
 	if t.port < 1 || t.port > 65535 {
-		return t, refuse("egress/malformed", "%.100q names no port from 1 to 65535", authority)
+		return t, refuse("egress/malformed", fmt.Errorf("%.100q names no port from 1 to 65535", authority))
 	}
 	return target{host, t.port}, nil
 }
 
 // A refusal is the proxy's no. Its text is shown to the sandbox.
-type refusal struct{ rule, text string }
-
-func (r *refusal) Error() string { return r.text }
-
-func refuse(rule, format string, args ...any) error {
-	return &refusal{rule, fmt.Sprintf(format, args...)}
+type refusal struct {
+	rule string
+	error
 }
+
+func refuse(rule string, why error) error { return &refusal{rule, why} }
 
 // rulesFor returns the rules that name a target, and refuses if there are none.
 func (p *Policy) rulesFor(t target) ([]*rule, error) {
@@ -115,8 +115,8 @@ func (p *Policy) rulesFor(t target) ([]*rule, error) {
 		}
 	}
 	if found == nil {
-		return nil, refuse("egress/host", "no egress rule allows %s\nhint: the operator can add [[agents.%s.egress]] with host = %q and port = %d",
-			t, p.agent, t.host, t.port)
+		return nil, refuse("egress/host", fault.Errorf("no egress rule allows %s", t).
+			Hintf("the operator can add [[agents.%s.egress]] with host = %q and port = %d", p.agent, t.host, t.port))
 	}
 	return found, nil
 }
@@ -176,14 +176,15 @@ func (p *Policy) judge(req request) (grant, error) {
 	}
 	switch {
 	case g.rule == nil && pathErr != nil:
-		return g, refuse("egress/malformed", "the path %.200q cannot be judged: %v", req.path, pathErr)
+		return g, refuse("egress/malformed", fmt.Errorf("the path %.200q cannot be judged: %v", req.path, pathErr))
 	case g.rule == nil:
-		return g, refuse("egress/request", "no egress rule allows %.20s %.200s on %s\nhint: the operator can add it to methods and paths in [[agents.%s.egress]]",
-			req.method, path.Escaped, req.target, p.agent)
+		return g, refuse("egress/request", fault.Errorf("no egress rule allows %.20s %.200s on %s", req.method, path.Escaped, req.target).
+			Hintf("the operator can add it to methods and paths in [[agents.%s.egress]]", p.agent))
 	case len(g.keys) > 0 && !req.secure && (g.Upstream == "" || req.port == 443):
-		return g, refuse("egress/plain", "%s has a credential, which is not sent without TLS\nhint: use https://", req.target)
+		return g, refuse("egress/plain", fault.Errorf("%s has a credential, which is not sent without TLS", req.target).Hint("use https://"))
 	case req.upgrade && (len(g.Methods) > 0 || len(g.secrets) > 0):
-		return g, refuse("egress/upgrade", "a WebSocket to %s would escape its rule's methods or the redaction of its credential\nhint: use ordinary requests", req.target)
+		return g, refuse("egress/upgrade", fault.Errorf("a WebSocket to %s would escape its rule's methods or the redaction of its credential", req.target).
+			Hint("use ordinary requests"))
 	}
 	return g, nil
 }

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"agent-supervisor/audit"
+	"agent-supervisor/internal/fault"
 )
 
 // The limits on one sandbox.
@@ -163,7 +164,8 @@ func (d doorway) Accept() (net.Conn, error) {
 		}
 		if p.ctx.Err() == nil {
 			v := visit{client: c}
-			answerRaw(conn, v.stop(refuse("egress/connections", "the sandbox already has %d connections\nhint: close some", maxConnections)))
+			answerRaw(conn, v.stop(refuse("egress/connections", fault.Errorf("the sandbox already has %d connections", maxConnections).
+				Hint("close some"))))
 		}
 		_ = conn.Close()
 	}

@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+
+	"agent-supervisor/internal/fault"
 )
 
 // askForPlainReply keeps a server from compressing a key or cutting it in pieces.
@@ -33,7 +35,8 @@ func makePlain(reply *http.Response) error {
 	case "deflate":
 		plain, err = zlib.NewReader(reply.Body)
 	default:
-		return refuse("egress/encoding", "the reply is compressed in a way in which a key cannot be found\nhint: the server must honour Accept-Encoding: identity, or use gzip")
+		return refuse("egress/encoding", fault.New("the reply is compressed in a way in which a key cannot be found").
+			Hint("the server must honour Accept-Encoding: identity, or use gzip"))
 	}
 	if err != nil {
 		return err

@@ -6,13 +6,14 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/netip"
 	"time"
 
-	"agent-supervisor/internal/egress/pattern"
+	"agent-supervisor/internal/pattern"
 )
 
 const (
@@ -78,7 +79,7 @@ func (p *Proxy) connect(w http.ResponseWriter, r *http.Request, c *client) {
 // checkPlain gives a protocol such as SSH a refusal that is recorded.
 func checkPlain(input *bufio.Reader, t target) error {
 	if line, _ := input.Peek(input.Buffered()); bytes.Contains(line, []byte("\n")) && !bytes.Contains(line, []byte(" HTTP/1.")) || line[0] < 'A' || line[0] > 'z' {
-		return refuse("egress/protocol", "the connection to %s carries neither TLS nor HTTP", t)
+		return refuse("egress/protocol", fmt.Errorf("the connection to %s carries neither TLS nor HTTP", t))
 	}
 	return nil
 }
@@ -90,7 +91,7 @@ func checkName(hello *tls.ClientHelloInfo, t target) error {
 		return nil
 	}
 	if name, _ := pattern.CleanHost(hello.ServerName); name != t.host {
-		return refuse("egress/mismatch", "TLS names %.100q on a connection to %s", hello.ServerName, t)
+		return refuse("egress/mismatch", fmt.Errorf("TLS names %.100q on a connection to %s", hello.ServerName, t))
 	}
 	return nil
 }
@@ -165,7 +166,7 @@ func pour(to, from net.Conn) {
 // readGreeting has crypto/tls parse a ClientHello, and returns all that was read.
 func readGreeting(conn net.Conn, input *bufio.Reader, t target) ([]byte, error) {
 	var seen bytes.Buffer
-	verdict := refuse("egress/protocol", "the connection to %s does not begin with a whole TLS greeting", t)
+	verdict := refuse("egress/protocol", fmt.Errorf("the connection to %s does not begin with a whole TLS greeting", t))
 	_ = tls.Server(mute{rewound{conn, io.TeeReader(input, &seen)}}, &tls.Config{
 		GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 			verdict = checkName(hello, t)

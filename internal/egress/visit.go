@@ -11,6 +11,7 @@ import (
 
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/escape"
+	"agent-supervisor/internal/fault"
 )
 
 // maxRecordedPath keeps a request's record small.
@@ -70,17 +71,17 @@ func (v *visit) stop(err error) answer {
 	p := v.client.proxy
 	_ = p.refusals.Wait(p.ctx) // it only slows
 	if errors.Is(err, errRevoked) {
-		err = refuse("egress/revoked", "%s: %v", v.target, err)
+		err = refuse("egress/revoked", fmt.Errorf("%s: %w", v.target, err))
 	}
 	// If the log fails, nothing has been allowed.
 	if r, ok := errors.AsType[*refusal](err); ok {
-		_ = v.write(audit.Record{Decision: "deny", Layer: audit.LayerEgress, Rule: r.rule, Reason: r.text})
-		return answer{http.StatusForbidden, r.text}
+		_ = v.write(audit.Record{Decision: "deny", Layer: audit.LayerEgress, Rule: r.rule, Reason: r.Error()})
+		return answer{http.StatusForbidden, r.Error()}
 	}
 	// Other errors may quote the server, which may quote a key.
 	f, ok := errors.AsType[*failure](err)
 	if bad, unverified := errors.AsType[*tls.CertificateVerificationError](err); unverified {
-		f = &failure{"its certificate was not verified\nhint: for a private authority, the operator can set ca_file in the rule", bad.Err}
+		f = &failure{fault.Join("its certificate was not verified", "for a private authority, the operator can set ca_file in the rule"), bad.Err}
 	} else if !ok {
 		f = &failure{text: "the server broke off, or gave no valid reply"}
 	}

@@ -16,6 +16,7 @@ import (
 	"tags.cncf.io/container-device-interface/specs-go"
 
 	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/fault"
 )
 
 // Regenerate is the command that writes the spec of an NVIDIA driver.
@@ -85,9 +86,9 @@ func unknown(cache *cdi.Cache, dirs []string, name string) error {
 		problem += fmt.Sprintf("; %v", broken[file][0])
 	}
 	if known := cache.ListDevices(); len(known) > 0 {
-		return fmt.Errorf("%s\nhint: gpus can hold %s", problem, strings.Join(known, ", "))
+		return fault.Errorf("%s", problem).Hintf("gpus can hold %s", strings.Join(known, ", "))
 	}
-	return fmt.Errorf("%s\nhint: %s", problem, Regenerate)
+	return fault.Errorf("%s", problem).Hintf("%s", Regenerate)
 }
 
 // wanted leaves out new file systems, and sockets such as nvidia-persistenced's:

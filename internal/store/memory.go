@@ -4,8 +4,9 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
 	"time"
+
+	"agent-supervisor/internal/fault"
 )
 
 // MemoryState says whether a memory may reach a prompt.
@@ -59,9 +60,11 @@ func checkRoom(ctx context.Context, tx *sql.Tx, m Memory) error {
 		m.Channel, m.Sender, m.Agent).Scan(&active, &waiting)
 	switch {
 	case active > maxActive:
-		return fmt.Errorf("%w: an agent keeps at most %d memories\nhint: make room with `supervisor memory forget ID`", ErrMemoryFull, maxActive)
+		return fault.Errorf("%w: an agent keeps at most %d memories", ErrMemoryFull, maxActive).
+			Hint("make room with `supervisor memory forget ID`")
 	case waiting > maxQuarantined:
-		return fmt.Errorf("%w: %d memories from this sender wait for approval\nhint: review them with `supervisor memory list`", ErrMemoryFull, maxQuarantined)
+		return fault.Errorf("%w: %d memories from this sender wait for approval", ErrMemoryFull, maxQuarantined).
+			Hint("review them with `supervisor memory list`")
 	}
 	return err
 }

@@ -13,6 +13,8 @@ import (
 	"sync"
 
 	_ "github.com/mattn/go-sqlite3" // the driver
+
+	"agent-supervisor/internal/fault"
 )
 
 // FileName is the database's name in the state folder.
@@ -58,10 +60,11 @@ func (s *Store) open(ctx context.Context) (*sql.DB, error) {
 	}
 	db, err := connect(ctx, s.path)
 	if errors.Is(err, errNewer) {
-		return nil, fmt.Errorf("%s: %w\nhint: upgrade supervisor, or restore the file from a backup", s.path, err)
+		return nil, fault.Errorf("%s: %w", s.path, err).Hint("upgrade supervisor, or restore the file from a backup")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot open %s: %w\nhint: check its owner and the free space; if it is damaged, restore it or move it away", s.path, err)
+		return nil, fault.Errorf("cannot open %s: %w", s.path, err).
+			Hint("check its owner and the free space; if it is damaged, restore it or move it away")
 	}
 	s.db = db
 	return db, nil

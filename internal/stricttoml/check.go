@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"agent-supervisor/internal/fault"
+
 	"github.com/pelletier/go-toml/v2/unstable"
 )
 
@@ -30,10 +32,10 @@ type place struct {
 	depth int
 }
 
-func (c *checker) fail(p place, format string, args ...any) {
+func (c *checker) fail(p place, err error) {
 	if c.err == nil {
 		line := c.parser.Shape(p.at).Start.Line
-		c.err = fmt.Errorf("%s:%d: %w", c.name, line, fmt.Errorf(format, args...))
+		c.err = fmt.Errorf("%s:%d: %w", c.name, line, err)
 	}
 }
 
@@ -52,11 +54,11 @@ func (c *checker) document(data []byte, root reflect.Type) {
 		switch {
 		case table.typ == nil:
 		case node.Kind == unstable.Table && want == wantTables:
-			c.fail(table, "%s is %s\nhint: write [[%s]]", table.key, want, table.key)
+			c.fail(table, fault.Errorf("%s is %s", table.key, want).Hintf("write [[%s]]", table.key))
 		case node.Kind == unstable.ArrayTable && want == wantTable:
-			c.fail(table, "%s is a single table\nhint: write [%s]", table.key, table.key)
+			c.fail(table, fault.Errorf("%s is a single table", table.key).Hintf("write [%s]", table.key))
 		case want != wantTable && want != wantTables:
-			c.fail(table, "%s must be %s, not a table\nhint: write it as key = value", table.key, want)
+			c.fail(table, fault.Errorf("%s must be %s, not a table", table.key, want).Hint("write it as key = value"))
 		}
 	}
 }
@@ -73,7 +75,7 @@ func (c *checker) descend(p place, node *unstable.Node) place {
 		switch {
 		case parent.typ == nil || c.err != nil:
 		case describe(parent.typ) != wantTable:
-			c.fail(p, "%s must be %s, not a table", parent.key, describe(parent.typ))
+			c.fail(p, fmt.Errorf("%s must be %s, not a table", parent.key, describe(parent.typ)))
 		case parent.typ.Kind() == reflect.Map:
 			p.typ = indirect(parent.typ.Elem())
 		default:
@@ -85,7 +87,7 @@ func (c *checker) descend(p place, node *unstable.Node) place {
 
 func (c *checker) deeper(p place) place {
 	if p.depth++; p.depth > maxDepth {
-		c.fail(p, "nested more than %d levels deep\nhint: check that this is the right file", maxDepth)
+		c.fail(p, fault.Errorf("nested more than %d levels deep", maxDepth).Hint("check that this is the right file"))
 		c.tooDeep = true
 	}
 	return p
@@ -107,17 +109,17 @@ func (c *checker) field(p place, table reflect.Type, name string) reflect.Type {
 		valid = append(valid, key)
 	}
 	if len(valid) == 0 {
-		c.fail(p, "unknown key %.100q\nhint: this table takes no keys", p.key)
+		c.fail(p, fault.Errorf("unknown key %.100q", p.key).Hint("this table takes no keys"))
 		return nil
 	}
-	c.fail(p, "unknown key %.100q\nhint: did you mean %q? The keys here are %s",
-		p.key, Nearest(name, valid), strings.Join(valid, ", "))
+	c.fail(p, fault.Errorf("unknown key %.100q", p.key).
+		Hintf("did you mean %q? The keys here are %s", Nearest(name, valid), strings.Join(valid, ", ")))
 	return nil
 }
 
 func (c *checker) value(p place, node *unstable.Node) {
 	if p.typ != nil && !fits(p.typ, node.Kind) {
-		c.fail(p, "%s must be %s, not %s", p.key, describe(p.typ), describeKind(node.Kind))
+		c.fail(p, fmt.Errorf("%s must be %s, not %s", p.key, describe(p.typ), describeKind(node.Kind)))
 		p.typ = nil
 	}
 	switch {
@@ -139,7 +141,7 @@ func (c *checker) value(p place, node *unstable.Node) {
 	case p.typ != nil && c.err == nil:
 		if u, ok := reflect.New(p.typ).Interface().(encoding.TextUnmarshaler); ok {
 			if err := u.UnmarshalText(node.Data); err != nil {
-				c.fail(p, "%s: %w", p.key, err)
+				c.fail(p, fmt.Errorf("%s: %w", p.key, err))
 			}
 		}
 	}

@@ -14,6 +14,8 @@ import (
 	"syscall"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"agent-supervisor/internal/fault"
 )
 
 const (
@@ -39,7 +41,7 @@ func ReadFile(path string) ([]byte, error) {
 		if null, err := os.Stat(os.DevNull); err == nil && os.SameFile(info, null) {
 			return nil, nil
 		}
-		return nil, fmt.Errorf("%s is not a regular file\nhint: name a file, not a folder, pipe or device", path)
+		return nil, fault.Errorf("%s is not a regular file", path).Hint("name a file, not a folder, pipe or device")
 	}
 	data, err := io.ReadAll(io.LimitReader(f, MaxSize+1))
 	if err != nil {
@@ -52,7 +54,7 @@ func ReadFile(path string) ([]byte, error) {
 }
 
 func tooLarge(name string) error {
-	return fmt.Errorf("%s is larger than 1 MiB\nhint: check that this is the right file", name)
+	return fault.Errorf("%s is larger than 1 MiB", name).Hint("check that this is the right file")
 }
 
 // Decode stores the document data, called name in errors, in into. Keys are
@@ -64,7 +66,7 @@ func Decode[T any](name string, data []byte, into *T) error {
 	}
 	if bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff")) ||
 		bytes.IndexByte(data[:min(len(data), 2)], 0) >= 0 {
-		return fmt.Errorf("%s is saved as UTF-16, or is not text\nhint: save it as UTF-8", name)
+		return fault.Errorf("%s is saved as UTF-16, or is not text", name).Hint("save it as UTF-8")
 	}
 	data = bytes.TrimPrefix(data, []byte("\xef\xbb\xbf"))
 
@@ -80,7 +82,7 @@ func Decode[T any](name string, data []byte, into *T) error {
 	message := strings.TrimPrefix(err.Error(), "toml: ")
 	if at, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ := at.Position()
-		return fmt.Errorf("%s:%d: %s\nhint: correct the TOML on line %d", name, line, message, line)
+		return fault.Errorf("%s:%d: %s", name, line, message).Hintf("correct the TOML on line %d", line)
 	}
 	return fmt.Errorf("%s: %s", name, message)
 }

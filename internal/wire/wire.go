@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"agent-supervisor/internal/approval"
+	"agent-supervisor/internal/core/approval"
 )
 
 // Protocol is the value of the Upgrade header.

@@ -3,6 +3,8 @@ package workspace
 import (
 	"context"
 	"fmt"
+
+	"agent-supervisor/internal/fault"
 )
 
 // Options says what to apply, undo or discard.
@@ -121,6 +123,6 @@ func refuseConflicts(changes []Change) error {
 	if len(conflicts) == 0 {
 		return nil
 	}
-	return RefusedError("the staged changes conflict with the real folder, so nothing was applied:" + listed(conflicts) +
-		"\nhint: keep the host's version with `supervisor workspace discard PATH`, or take the session's with `supervisor workspace apply --overwrite`")
+	return fault.Conflict.Of(fault.New("the staged changes conflict with the real folder, so nothing was applied:" + listed(conflicts)).
+		Hint("keep the host's version with `supervisor workspace discard PATH`, or take the session's with `supervisor workspace apply --overwrite`"))
 }

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"agent-supervisor/internal/fault"
 )
 
 // A base is what the host had at a path when the session first changed it.
@@ -32,7 +34,7 @@ type bases map[Path]base
 // Begin must be called before each command, and End after it.
 func (s *Stage) Begin() error {
 	if s.Interrupted() {
-		return errors.New("an apply to this workspace was interrupted\nhint: try again, which finishes it")
+		return fault.New("an apply to this workspace was interrupted").Hint("try again, which finishes it")
 	}
 	for _, stage := range s.stages() {
 		if err := stage.begin(); err != nil {
@@ -144,8 +146,8 @@ func (w *tracker) beneathWhole(p Path) bool {
 	return false
 }
 
-var errTooDeep = RefusedError(fmt.Sprintf("the staged changes have folders nested more than %d deep\n"+
-	"hint: remove them with a command in the session, or drop everything with: supervisor workspace discard", maxDepth))
+var errTooDeep = fault.Conflict.Of(fault.Errorf("the staged changes have folders nested more than %d deep", maxDepth).
+	Hint("remove them with a command in the session, or drop everything with: supervisor workspace discard"))
 
 // walk visits a folder of the stage and the host's that shows through it or,
 // with no upper, a folder of the host's that the session removed or replaced.

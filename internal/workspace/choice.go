@@ -1,8 +1,9 @@
 package workspace
 
 import (
-	"fmt"
 	"path/filepath"
+
+	"agent-supervisor/internal/fault"
 )
 
 // A choice is the set of paths that a person named, each with all beneath it.
@@ -21,7 +22,8 @@ func (s *Stage) choose(changes []Change, paths []Path) (choice, error) {
 			p = Path(relative)
 		}
 		if given == "" || !changed[p] && p != top {
-			return nil, RefusedError(fmt.Sprintf("%v has no staged change\nhint: give a path relative to %v, as supervisor workspace diff shows it", given, s.Workspace))
+			return nil, fault.Conflict.Of(fault.Errorf("%v has no staged change", given).
+				Hintf("give a path relative to %v, as supervisor workspace diff shows it", s.Workspace))
 		}
 		chosen[p] = true
 	}

@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"slices"
 
+	"agent-supervisor/internal/fault"
+
 	"github.com/rogpeppe/go-internal/diff"
 )
 
@@ -218,10 +220,10 @@ func (s *Stage) storeReview(list []reviewed) error {
 // checkReview refuses changes that differ from the review with the given id or,
 // without one, from the last diff. If there was no diff, there is no review.
 func (s *Stage) checkReview(id string, chosen choice, changes []Change) error {
-	const hint = "\nhint: look at them again with: supervisor workspace diff"
+	const again = "look at them again with: supervisor workspace diff"
 	if id != "" {
 		if id != reviewID(changes) {
-			return RefusedError("the staged changes have changed since the review, so nothing was applied" + hint)
+			return fault.Conflict.Of(fault.New("the staged changes have changed since the review, so nothing was applied").Hint(again))
 		}
 		return nil
 	}
@@ -248,7 +250,7 @@ func (s *Stage) checkReview(id string, chosen choice, changes []Change) error {
 		}
 	}
 	if len(differing) > 0 {
-		return RefusedError("these have changed since the review, so nothing was applied:" + listed(differing) + hint)
+		return fault.Conflict.Of(fault.New("these have changed since the review, so nothing was applied:" + listed(differing)).Hint(again))
 	}
 	return nil
 }

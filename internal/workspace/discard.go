@@ -3,11 +3,12 @@ package workspace
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"slices"
 	"strings"
+
+	"agent-supervisor/internal/fault"
 
 	"golang.org/x/sys/unix"
 )
@@ -45,7 +46,8 @@ func (s *Stage) Discard(ctx context.Context, options Options, announce Announce)
 			continue
 		}
 		if side(all.staged).find(c.Path.parent()).Type != Folder && !chosen.has(c.Path.parent()) {
-			return Outcome{}, RefusedError(fmt.Sprintf("%v was deleted or moved with its folder\nhint: discard the whole folder, %v", c.Path, c.Path.parent()))
+			return Outcome{}, fault.Conflict.Of(fault.Errorf("%v was deleted or moved with its folder", c.Path).
+				Hintf("discard the whole folder, %v", c.Path.parent()))
 		}
 	}
 	outcome.Summary, outcome.Paths, outcome.Remaining = summarize(dropped), pathsOf(dropped), len(left)

@@ -12,6 +12,8 @@ import (
 	"strconv"
 
 	"golang.org/x/sys/unix"
+
+	"agent-supervisor/internal/fault"
 )
 
 // A journal describes one apply or undo, which goes through three phases:
@@ -100,7 +102,7 @@ func transact(ctx context.Context, jobs []job) error {
 	if recoverErr != nil {
 		return fmt.Errorf("%w, and then %w", err, recoverErr)
 	}
-	return RefusedError(fmt.Sprintf("%v\n%s\nhint: put that right and try again", err, cmp.Or(note, "nothing was changed")))
+	return fault.Conflict.Of(fault.Errorf("%v\n%s", err, cmp.Or(note, "nothing was changed")).Hint("put that right and try again"))
 }
 
 func carryOut(ctx context.Context, jobs []job) error {
@@ -340,7 +342,8 @@ func (s *Stage) tidy(t trees, j *journal) error {
 		}
 	}
 	if ignore(err, fs.ErrNotExist) != nil {
-		return fmt.Errorf("the %s is done, but tidying up failed: %w\nhint: put that right; the next workspace verb tries again", j.Action, err)
+		return fault.Errorf("the %s is done, but tidying up failed: %w", j.Action, err).
+			Hint("put that right; the next workspace verb tries again")
 	}
 	return err
 }

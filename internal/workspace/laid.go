@@ -1,12 +1,15 @@
 package workspace
 
 import (
+	"errors"
 	"io"
 	"io/fs"
 	"os"
 	"slices"
 	"strings"
 	"time"
+
+	"agent-supervisor/internal/fault"
 )
 
 // laid is an fs.FS of a folder as the session sees it: the stage laid over the real
@@ -79,7 +82,7 @@ func (l laid) at(name string, do func(in *folder, name string, s stamp) error) e
 	})
 }
 
-const errNotPlain = RefusedError("it is or lies in a link or a special file")
+var errNotPlain = fault.Conflict.Of(errors.New("it is or lies in a link or a special file"))
 
 // Open implements fs.FS.
 func (l laid) Open(name string) (file fs.File, err error) {

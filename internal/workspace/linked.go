@@ -1,9 +1,10 @@
 package workspace
 
 import (
-	"fmt"
 	"path/filepath"
 	"strings"
+
+	"agent-supervisor/internal/fault"
 )
 
 // RepositoryDir returns the folder that receives the changes to the Repository,
@@ -71,7 +72,8 @@ func (s *Stage) openParts() (all parts, err error) {
 	}
 	if len(all) > 1 && !all[1].root.outside() {
 		all.close()
-		return nil, fmt.Errorf("the repository %v is not outside the workspace\nhint: drop the changes with: supervisor workspace discard", s.Repository)
+		return nil, fault.Errorf("the repository %v is not outside the workspace", s.Repository).
+			Hint("drop the changes with: supervisor workspace discard")
 	}
 	return all, nil
 }

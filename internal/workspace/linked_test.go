@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"agent-supervisor/internal/fault"
 )
 
 const gitSetup = `export HOME=/nonexistent GIT_CONFIG_NOSYSTEM=1
@@ -79,7 +81,7 @@ func TestALinkedRepositoryIsStagedWithItsWorktree(t *testing.T) {
 		t.Fatal("the repository's changes are not pending")
 	}
 	moved := &Stage{Dir: s.Dir, Owner: s.Owner}
-	if _, refused := errors.AsType[RefusedError](moved.Claim()); !refused {
+	if fault.KindOf(moved.Claim()) != fault.Conflict {
 		t.Error("the repository's changes were left behind")
 	}
 	_, err = s.Discard(t.Context(), Options{}, silently)

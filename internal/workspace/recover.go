@@ -8,6 +8,8 @@ import (
 	"strconv"
 
 	"golang.org/x/sys/unix"
+
+	"agent-supervisor/internal/fault"
 )
 
 // Recover completes or rolls back an apply or undo that was interrupted, and
@@ -61,8 +63,8 @@ func (s *Stage) abandon(t trees, j *journal) (err error) {
 		err = t.host.removeAll(j.scratch())
 	}
 	if err != nil {
-		return fmt.Errorf("cannot roll back an unfinished %s: %w\nhint: put that right and try again; leave %s in %v, which holds the files",
-			j.Action, err, j.scratch(), s.Workspace)
+		return fault.Errorf("cannot roll back an unfinished %s: %w", j.Action, err).
+			Hintf("put that right and try again; leave %s in %v, which holds the files", j.scratch(), s.Workspace)
 	}
 	s.stepped()
 	return s.remove(journalName)

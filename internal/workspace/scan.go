@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
+
+	"agent-supervisor/internal/fault"
 )
 
 // A scanner compares the stage with the host. It reads no more of the host than
@@ -58,8 +60,8 @@ func (all parts) scan(ctx context.Context) (changes []Change, skipped []Skipped,
 	return changes, skipped, all.markMoves(ctx, changes)
 }
 
-var errTooMany = RefusedError(fmt.Sprintf("more than %d paths, or %d MiB of them, are changed\n"+
-	"hint: remove what the build made with a command in the session, or drop everything with: supervisor workspace discard", maxChanges, maxPathBytes>>20))
+var errTooMany = fault.Conflict.Of(fault.Errorf("more than %d paths, or %d MiB of them, are changed", maxChanges, maxPathBytes>>20).
+	Hint("remove what the build made with a command in the session, or drop everything with: supervisor workspace discard"))
 
 // A budget counts the paths that a walk has met.
 type budget struct{ paths, bytes int }

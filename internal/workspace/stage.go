@@ -9,7 +9,6 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -19,6 +18,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/secrets"
 )
 
@@ -75,13 +75,9 @@ type Stage struct {
 	step func()
 }
 
-// A RefusedError is an error that left everything as it was.
-type RefusedError string
-
-func (r RefusedError) Error() string { return string(r) }
-
 // ErrBusy means that another process holds the stage.
-const ErrBusy = RefusedError("the staged workspace is in use\nhint: wait for the other process to finish, or use another session")
+var ErrBusy = fault.Conflict.Of(fault.New("the staged workspace is in use").
+	Hint("wait for the other process to finish, or use another session"))
 
 // claim is what a stage keeps in its file ownerName.
 type claim struct {
@@ -145,11 +141,11 @@ func (s *Stage) Claim() error {
 	case was.Owner == s.Owner && was.Repository == s.Repository:
 		return nil
 	case was.Owner != s.Owner && was.Pending():
-		return RefusedError(fmt.Sprintf("this session has changes staged for %v, which is no longer the agent's workspace\n"+
-			"hint: set workspace back and apply them, or drop them with: supervisor workspace discard --session %s", was.Workspace, s.ID()))
+		return fault.Conflict.Of(fault.Errorf("this session has changes staged for %v, which is no longer the agent's workspace", was.Workspace).
+			Hintf("set workspace back and apply them, or drop them with: supervisor workspace discard --session %s", s.ID()))
 	case was.Repository != "" && was.stages()[1].Pending():
-		return RefusedError(fmt.Sprintf("this session has changes staged for %v, which is no longer the workspace's repository\n"+
-			"hint: apply them, or drop them with: supervisor workspace discard --session %s", was.Repository, s.ID()))
+		return fault.Conflict.Of(fault.Errorf("this session has changes staged for %v, which is no longer the workspace's repository", was.Repository).
+			Hintf("apply them, or drop them with: supervisor workspace discard --session %s", s.ID()))
 	case was.Owner != s.Owner:
 		if err := errors.Join(s.remove(lastName), was.clearAll()); err != nil {
 			return err
@@ -200,7 +196,7 @@ func (s *Stage) open() (t trees, err error) {
 	}
 	if err == nil {
 		if t.host, err = openFolder(string(s.Workspace), false); err != nil {
-			err = fmt.Errorf("cannot use the workspace: %w\nhint: put the folder back, or correct the agent's workspace", err)
+			err = fault.Errorf("cannot use the workspace: %w", err).Hint("put the folder back, or correct the agent's workspace")
 		}
 	}
 	if err != nil {
@@ -251,9 +247,9 @@ func load[T any](s *Stage, name string, into *T) error {
 	err = json.Unmarshal(data, &file)
 	switch {
 	case file.Version > formatVersion:
-		return fmt.Errorf("%s was written by a later version of the supervisor\nhint: upgrade it", s.path(name))
+		return fault.Errorf("%s was written by a later version of the supervisor", s.path(name)).Hint("upgrade it")
 	case err != nil || file.Version < 1:
-		return fmt.Errorf("%s %w\nhint: restore it from a backup, or move the folder %s away", s.path(name), errDamaged, s.Dir)
+		return fault.Errorf("%s %w", s.path(name), errDamaged).Hintf("restore it from a backup, or move the folder %s away", s.Dir)
 	}
 	return nil
 }
@@ -283,8 +279,8 @@ func store[T any](s *Stage, name string, value T, durably bool) error {
 
 // failure words an error that was met at a path.
 func failure(p Path, err error) error {
-	if err == nil || strings.Contains(err.Error(), "\nhint: ") {
+	if err == nil || fault.Remedy(err) != "" {
 		return err
 	}
-	return fmt.Errorf("%v: %w\nhint: put that right and try again, or drop the changes with: supervisor workspace discard", p, err)
+	return fault.Errorf("%v: %w", p, err).Hint("put that right and try again, or drop the changes with: supervisor workspace discard")
 }

@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"slices"
 	"strconv"
+
+	"agent-supervisor/internal/fault"
 )
 
 // Undo reverts the last apply, all of it or none. No sandbox may have the stage
@@ -14,7 +16,8 @@ import (
 func (s *Stage) Undo(ctx context.Context, options Options, announce Announce) (Outcome, error) {
 	var last journal
 	if err := load(s, lastName, &last); errors.Is(err, fs.ErrNotExist) {
-		return Outcome{}, RefusedError("there is nothing to undo\nhint: only a session's last apply can be undone, once; check --agent and --session")
+		return Outcome{}, fault.Conflict.Of(fault.New("there is nothing to undo").
+			Hint("only a session's last apply can be undone, once; check --agent and --session"))
 	} else if err != nil {
 		return Outcome{}, err
 	}
@@ -43,7 +46,7 @@ func (s *Stage) Undo(ctx context.Context, options Options, announce Announce) (O
 		for i, st := range slices.Backward(applied.Steps) {
 			u.sources[st.Path] = strconv.Itoa(i)
 			if err := u.reverse(p.host, st); err != nil {
-				return Outcome{}, fmt.Errorf("cannot check %v: %w\nhint: put that right and try again", p.root.join(string(st.Path)), err)
+				return Outcome{}, fault.Errorf("cannot check %v: %w", p.root.join(string(st.Path)), err).Hint("put that right and try again")
 			}
 		}
 		slices.Reverse(u.steps)
@@ -58,8 +61,8 @@ func (s *Stage) Undo(ctx context.Context, options Options, announce Announce) (O
 		}})
 	}
 	if len(conflicts) > 0 {
-		return Outcome{}, RefusedError("the real folder has changed since the apply, so nothing was undone:" + listed(conflicts) +
-			"\nhint: move those out of the folder, or lose the later changes to files with: supervisor workspace undo --overwrite")
+		return Outcome{}, fault.Conflict.Of(fault.New("the real folder has changed since the apply, so nothing was undone:" + listed(conflicts)).
+			Hint("move those out of the folder, or lose the later changes to files with: supervisor workspace undo --overwrite"))
 	}
 	outcome := Outcome{ID: s.ID(), State: "undone", Summary: summarize(changes), Paths: pathsOf(changes), Skipped: skipped}
 	if err := announce(outcome); err != nil {

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"agent-supervisor/internal/chat"
 	fake "agent-supervisor/internal/fakemodel"
+	"agent-supervisor/internal/gateway/chat"
 	"agent-supervisor/tests/internal/harness"
 )
 

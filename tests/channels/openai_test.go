@@ -10,8 +10,8 @@ import (
 	"github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/option"
 
-	"agent-supervisor/internal/chat"
 	fake "agent-supervisor/internal/fakemodel"
+	"agent-supervisor/internal/gateway/chat"
 	"agent-supervisor/tests/internal/harness"
 )
 

@@ -2,7 +2,6 @@ package rootfs
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -10,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"agent-supervisor/internal/fault"
 	"agent-supervisor/sandbox/internal/wire"
 )
 
@@ -67,7 +67,8 @@ func copyEtc(paths []string) error {
 			err = c.copy(path, 0)
 		}
 		if err != nil {
-			return fmt.Errorf("cannot show %s: %w\nhint: name less of it in the agent's etc, which takes %d files and %d MiB", path, err, maxEtcNames, maxEtcBytes>>20)
+			return fault.Errorf("cannot show %s: %w", path, err).
+				Hintf("name less of it in the agent's etc, which takes %d files and %d MiB", maxEtcNames, maxEtcBytes>>20)
 		}
 	}
 	return nil

@@ -13,6 +13,7 @@ import (
 	securejoin "github.com/cyphar/filepath-securejoin"
 	"golang.org/x/sys/unix"
 
+	"agent-supervisor/internal/fault"
 	"agent-supervisor/sandbox/internal/wire"
 )
 
@@ -37,7 +38,8 @@ func (b *builder) addSources() error {
 	for i, source := range sources {
 		// A link in a folder mounted earlier must not steer this mount.
 		if real, err := filepath.EvalSymlinks(targets[i]); err != nil || real != targets[i] {
-			return fmt.Errorf("%s lies in another mount and is missing there, or is a link\nhint: create it there, or choose another target", source.Target)
+			return fault.Errorf("%s lies in another mount and is missing there, or is a link", source.Target).
+				Hint("create it there, or choose another target")
 		}
 		switch {
 		case !source.Folder:
@@ -85,7 +87,8 @@ func (b *builder) addFolder(i int, target, stage string) error {
 	}
 	handle, err := mountOverlay(Mask(i)+":"+b.sources[i], stage, target)
 	if errors.Is(err, unix.EINVAL) {
-		return fmt.Errorf("overlayfs refused it: %w\nhint: use a folder that has no other file system mounted inside it, and keep the state folder on a local disk", err)
+		return fault.Errorf("overlayfs refused it: %w", err).
+			Hint("use a folder that has no other file system mounted inside it, and keep the state folder on a local disk")
 	}
 	b.handles = append(b.handles, handle)
 	return err
@@ -96,7 +99,7 @@ func (b *builder) addFolder(i int, target, stage string) error {
 func mountOverlay(lower, stage, target string) (int, error) {
 	config, err := unix.Fsopen("overlay", unix.FSOPEN_CLOEXEC)
 	if err != nil {
-		return -1, fmt.Errorf("overlayfs is not available: %w\nhint: sudo modprobe overlay", err)
+		return -1, fault.Errorf("overlayfs is not available: %w", err).Hint("sudo modprobe overlay")
 	}
 	// xino keeps inode numbers steady and on one device, as find and du expect.
 	options := [][2]string{{"source", "overlay"}, {"lowerdir", lower}, {"xino", "on"}}

@@ -1,0 +1,190 @@
+// Package core is the only way to the sandbox. Every request goes
+// parse → policy → approval → record → sandbox → record.
+package core
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"agent-supervisor/audit"
+	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/egress"
+	"agent-supervisor/internal/escape"
+	"agent-supervisor/internal/fault"
+)
+
+// A Recorder is the audit log.
+type Recorder interface {
+	// Append returns once the record is on disk.
+	Append(audit.Record) error
+	AppendUnsynced(audit.Record) error
+}
+
+// Options holds what a Pipeline needs beside its configuration.
+type Options struct {
+	Log Recorder
+	// Redact removes known secrets from a text.
+	Redact func(string) string
+	// Pooled keeps unused sandboxes ready, as a service does.
+	Pooled bool
+}
+
+// A Pipeline decides, records and runs the requests of all agents.
+type Pipeline struct {
+	options   Options
+	current   atomic.Pointer[generation]
+	builder   *builder
+	authority *egress.Authority
+	degraded  sync.Once
+	tasks     atomic.Uint64
+	// work counts the sessions in use and the sandboxes being removed.
+	work sync.WaitGroup
+
+	mu       sync.Mutex
+	sessions map[sessionKey]*session
+	leases   map[*lease]struct{}
+	closed   bool
+}
+
+// New returns a Pipeline. Unless it is pooled, it touches nothing until the
+// first request.
+func New(cfg *config.Config, options Options) *Pipeline {
+	p := &Pipeline{
+		options: options, builder: newBuilder(cfg.StateDir), authority: egress.NewAuthority(cfg.StateDir),
+		sessions: map[sessionKey]*session{}, leases: map[*lease]struct{}{},
+	}
+	p.current.Store(p.newGeneration(cfg))
+	return p
+}
+
+// Config returns the configuration in force.
+func (p *Pipeline) Config() *config.Config { return p.current.Load().config }
+
+// Reload puts a configuration in force. Commands that are running finish,
+// unless their route has lost something, and no later one runs under an
+// approval from before, or in a sandbox that would now be built otherwise.
+func (p *Pipeline) Reload(cfg *config.Config) {
+	next := p.newGeneration(cfg)
+	next.alike = p.alike(p.current.Load(), next)
+	p.mu.Lock()
+	for l := range p.leases {
+		l.check(cfg)
+	}
+	old := p.current.Swap(next)
+	p.mu.Unlock()
+	close(old.replaced)
+	for _, rules := range old.egress {
+		rules.Retire()
+	}
+	old.close()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.dropIdle()
+}
+
+// Close waits for the requests in progress, then removes every sandbox.
+func (p *Pipeline) Close() error {
+	p.mu.Lock()
+	p.closed = true
+	p.dropIdle()
+	p.mu.Unlock()
+	p.work.Wait()
+	p.current.Load().close()
+	return p.builder.close()
+}
+
+// Caller says who makes a request. All of it together names a session.
+type Caller struct {
+	Agent   string
+	Channel string
+	Sender  string
+	// Session is "" for a request that gets a sandbox of its own.
+	Session string
+	Trust   config.Trust
+	// Here defines the agent, if that was made for a folder. It is no part of
+	// the session's name.
+	Here *config.Here
+
+	task uint64 // tells apart the sessions that have no name
+}
+
+// Settings returns the caller's agent under a configuration.
+func (c Caller) Settings(cfg *config.Config) (*config.Agent, error) {
+	return cfg.AgentAt(c.Agent, c.Here)
+}
+
+// Stamp returns r with the caller's identity filled in.
+func (c Caller) Stamp(r audit.Record) audit.Record {
+	r.Agent, r.Channel, r.Sender, r.Session, r.Trust = c.Agent, c.Channel, c.Sender, c.Session, c.Trust.String()
+	return r
+}
+
+// Record writes an event of the caller's to the audit log, durably.
+func (p *Pipeline) Record(c Caller, r audit.Record) error {
+	if err := p.options.Log.Append(c.Stamp(r)); err != nil {
+		return fmt.Errorf("cannot write the audit log, so nothing was done: %w", err)
+	}
+	return nil
+}
+
+// ChannelMCP is the channel recorded for `supervisor mcp`. It reaches the
+// supervisor as the socket's other clients do, and shares their sessions.
+const ChannelMCP = "mcp"
+
+// MainSession is the session of a staged agent's requests that name none.
+const MainSession = "main"
+
+const maxSessionName = 200
+
+// Normalize checks a caller and fills in its default agent and session.
+func (p *Pipeline) Normalize(c Caller) (Caller, error) {
+	c.Agent = cmp.Or(c.Agent, config.DefaultAgent)
+	agent, err := c.Settings(p.Config())
+	if err != nil {
+		return c, err
+	}
+	if len(c.Session) > maxSessionName || escape.Line(c.Session) != c.Session {
+		return c, fault.Errorf("%.40q cannot name a session", c.Session).Hintf("use up to %d bytes of printable text", maxSessionName)
+	}
+	if agent.Access == config.Staged {
+		c.Session = cmp.Or(c.Session, MainSession)
+	}
+	return c, nil
+}
+
+// Hold keeps the caller's session open until release is called. Requests made
+// with the returned Caller share one sandbox, even if it names no session.
+func (p *Pipeline) Hold(c Caller) (held Caller, release func(), err error) {
+	s, held, err := p.enter(c)
+	if err != nil {
+		return c, nil, err
+	}
+	return held, sync.OnceFunc(func() { p.leave(s) }), nil
+}
+
+func newID() string { return strings.ToLower(rand.Text()[:16]) }
+
+// A LimitError refuses a request because too much is already in progress.
+type LimitError struct{ Setting, Problem string }
+
+func (e *LimitError) Error() string { return e.Unwrap().Error() }
+
+func (e *LimitError) Unwrap() error {
+	return fault.Busy.Of(fault.New(e.Problem).Hint("try again shortly, or raise " + e.Setting))
+}
+
+var errStopping = fault.New("the supervisor is stopping").Hint("try again once it has restarted")
+
+// cancelled words the end of a request's context.
+func cancelled(ctx context.Context) error {
+	if cause := context.Cause(ctx); !errors.Is(cause, context.Canceled) {
+		return fmt.Errorf("cancelled: %w", cause)
+	}
+	return errors.New("cancelled by the caller")
+}

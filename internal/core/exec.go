@@ -1,0 +1,201 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"agent-supervisor/audit"
+	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/core/approval"
+	"agent-supervisor/internal/escape"
+	"agent-supervisor/internal/fault"
+	"agent-supervisor/policy"
+	"agent-supervisor/sandbox"
+)
+
+// Request is a proposed command.
+type Request struct {
+	Caller Caller
+	// Line is parsed, unless Argv is not nil.
+	Line string
+	Argv []string
+	// Approver settles an ask decision. With nil the answer is no.
+	Approver approval.Approver
+	// Stdin is /dev/null if nil. Stdout and Stderr discard if nil.
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	// LongLived lifts the agent's limits on time and output, for `run`.
+	LongLived bool
+	Terminal  *Terminal
+}
+
+// Terminal asks for a pseudo-terminal, relayed over Stdin and Stdout.
+type Terminal = sandbox.Terminal
+
+// TerminalSize is what a Terminal is resized to.
+type TerminalSize = sandbox.Size
+
+// maxRecordedLine is above the parser's limit: only a refused line is cut.
+const maxRecordedLine = 128 << 10
+
+// Exec takes a command through the pipeline.
+func (p *Pipeline) Exec(ctx context.Context, req Request) Result {
+	a := &attempt{p: p, caller: req.Caller, approver: req.Approver}
+	a.record.Command = req.Line
+	if req.Argv != nil {
+		a.record.Command = escape.Shell(req.Argv)
+	}
+	a.record.Command = a.record.Command[:min(len(a.record.Command), maxRecordedLine)]
+	if req.LongLived {
+		a.record.Detail = map[string]string{"long_lived": "true"}
+	}
+	globs := &expander{p: p}
+	a.decide = func(agent *config.Agent) (policy.Verdict, error) {
+		return globs.decide(ctx, a.caller, agent, req)
+	}
+	return a.perform(ctx, func(agent *config.Agent, verdict policy.Verdict, box *sandbox.Sandbox) Result {
+		return a.run(ctx, req, agent, verdict, box)
+	})
+}
+
+// Explain returns the verdict on a command, without running or recording it.
+func (p *Pipeline) Explain(ctx context.Context, req Request) (policy.Verdict, error) {
+	caller, release, err := p.Hold(req.Caller)
+	if err != nil {
+		return policy.Verdict{}, err
+	}
+	defer release()
+	agent, err := caller.Settings(p.Config())
+	if err != nil {
+		return policy.Verdict{}, err
+	}
+	return (&expander{p: p}).decide(ctx, caller, agent, req)
+}
+
+// An expander asks init for the matches of a line's patterns. They are frozen
+// after the first decision, so that a second one sees the same words.
+type expander struct {
+	p       *Pipeline
+	matches map[string][]string
+	frozen  bool
+}
+
+func (e *expander) decide(ctx context.Context, c Caller, agent *config.Agent, req Request) (policy.Verdict, error) {
+	env := Environment(agent)
+	if req.Argv != nil {
+		return agent.Policy.DecideArgv(req.Argv, env), nil
+	}
+	var failure error
+	env.Glob = func(pattern string) ([]string, error) {
+		if matches, ok := e.matches[pattern]; ok || e.frozen {
+			return slices.Clone(matches), nil
+		}
+		var matches []string
+		var refusal error
+		failure = e.p.withSession(ctx, c, func(s *session) error {
+			box, err := e.p.ready(ctx, s, c, e.p.current.Load())
+			if err == nil {
+				matches, refusal = box.Glob(ctx, pattern)
+			}
+			return err
+		})
+		if e.matches == nil {
+			e.matches = map[string][]string{}
+		}
+		e.matches[pattern] = matches
+		return slices.Clone(matches), errors.Join(failure, refusal)
+	}
+	verdict := agent.Policy.DecideLine(req.Line, env)
+	e.frozen = true
+	return verdict, failure
+}
+
+func (a *attempt) run(ctx context.Context, req Request, agent *config.Agent, verdict policy.Verdict, box *sandbox.Sandbox) Result {
+	var output sample
+	command := sandbox.Command{
+		Stdin:    req.Stdin,
+		Stdout:   sampleWriter{sample: &output, to: req.Stdout},
+		Stderr:   sampleWriter{sample: &output, to: req.Stderr, stderr: true},
+		Terminal: req.Terminal,
+	}
+	if req.LongLived {
+		var done func()
+		ctx, done = a.whileAllowed(ctx, verdict)
+		defer done()
+	} else {
+		command.Timeout, command.MaxOutput = agent.Limits.Timeout.Duration, int64(agent.Limits.Output)
+	}
+	for _, stage := range verdict.Stages {
+		command.Programs = append(command.Programs, sandbox.Program{Path: stage.Path, Argv: stage.Argv})
+	}
+	start := time.Now()
+	ran, err := box.Run(ctx, command)
+	elapsed := time.Since(start)
+
+	outcome := audit.Record{OutputBytes: output.size, Excerpt: output.excerpt(a.p.options.Redact)}
+	var result Result
+	switch missing, isMissing := errors.AsType[*sandbox.NotFoundError](err); {
+	case isMissing:
+		result = a.result(StatusNotFound, notFound(verdict.Stages[missing.Index].Argv[0], existsInside(ctx, box, missing.Path)))
+	case err != nil && ctx.Err() != nil:
+		result = a.result(StatusError, cancelled(ctx).Error())
+	case errors.Is(err, syscall.EAGAIN): // a stage of the pipeline could not be forked
+		outcome.Layer = audit.LayerLimit
+		result = a.result(StatusError, a.limitReason("pids", agent.Limits))
+	case err != nil:
+		result = a.result(StatusError, err.Error())
+	case ran.TimedOut:
+		outcome.Layer = audit.LayerLimit
+		result = a.result(StatusTimeout, a.limitReason("timeout", agent.Limits))
+	case ran.Limit != "":
+		outcome.Layer = audit.LayerLimit
+		result = a.result(StatusKilled, a.limitReason(ran.Limit, agent.Limits))
+	default:
+		result = a.result(StatusExited, "")
+		if result.ExitCode = ran.ExitCode; ran.ExitCode != 0 {
+			result.Wall = a.inferWall(ctx, agent, box, ran, &output)
+		}
+		if ran.ExitCode != 0 && output.symptom() != "" {
+			outcome.Layer, outcome.Inferred = audit.LayerSandbox, true
+			outcome.Reason = "probably stopped by the sandbox: " + output.symptom()
+		}
+	}
+	result.Truncated, result.DurationMS = ran.Truncated, float64(elapsed.Microseconds())/1000
+	a.recordRefusedCalls(ran.Refused)
+	return a.finish(result, outcome)
+}
+
+// existsInside asks init about a path, which runs no program. It says yes if
+// init cannot tell, so that nothing is called missing on a guess.
+func existsInside(ctx context.Context, box *sandbox.Sandbox, path string) bool {
+	matches, err := box.Glob(ctx, strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`).Replace(path))
+	return err != nil || len(matches) > 0
+}
+
+func (a *attempt) limitReason(limit string, limits config.Limits) string {
+	values := map[string]string{
+		"timeout": limits.Timeout.String(), "memory": limits.Memory.String(), "pids": fmt.Sprint(limits.Pids, " processes"),
+		"output": limits.Output.String(), "stage": limits.Stage.String(), "home": limits.Home.String(),
+	}
+	return fault.Join("stopped at the "+limit+" limit of "+values[limit], "raise "+settingKey(a.caller.Agent, "limits."+limit))
+}
+
+// recordRefusedCalls writes one denial for each system call that seccomp
+// refused, however often it was made.
+func (a *attempt) recordRefusedCalls(refused map[string]int) {
+	for _, name := range slices.Sorted(maps.Keys(refused)) {
+		// If the log fails here, it fails for the result too, which says so.
+		_ = a.p.options.Log.AppendUnsynced(a.caller.Stamp(audit.Record{
+			Event: audit.EventDenied, ID: a.record.ID, Command: a.record.Command, Decision: policy.Deny.String(),
+			Layer: audit.LayerSeccomp, Rule: "seccomp/" + name, Count: int64(refused[name]),
+			Reason: "the system call " + name + " is not allowed",
+		}))
+	}
+}

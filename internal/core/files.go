@@ -1,0 +1,139 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"agent-supervisor/audit"
+	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/core/approval"
+	"agent-supervisor/internal/escape"
+	"agent-supervisor/policy"
+	"agent-supervisor/sandbox"
+)
+
+// Listing is one page of a folder, with the totals of all of it.
+type Listing = sandbox.Listing
+
+// Limits on the file tools.
+const (
+	MaxWrite = 1 << 20
+	maxPath  = 4096
+)
+
+// A file operation's Result is StatusExited with code 0 on success, and with
+// code 1 and a Reason on an ordinary failure, such as a missing file.
+
+// ListFiles lists a page of a folder inside the sandbox.
+func (p *Pipeline) ListFiles(ctx context.Context, c Caller, name string, offset, limit int) (listing Listing, result Result) {
+	a := &attempt{p: p, caller: c, decide: readVerdict}
+	result = a.fileTool(ctx, config.ToolListFiles, name, func(ctx context.Context, box *sandbox.Sandbox) (err error) {
+		listing, err = box.ListFiles(ctx, name, offset, limit)
+		return err
+	})
+	return listing, result
+}
+
+// ReadFile reads part of a file inside the sandbox, and gives its whole size.
+func (p *Pipeline) ReadFile(ctx context.Context, c Caller, name string, offset, limit int64) (data []byte, size int64, result Result) {
+	a := &attempt{p: p, caller: c, decide: readVerdict}
+	result = a.fileTool(ctx, config.ToolReadFile, name, func(ctx context.Context, box *sandbox.Sandbox) (err error) {
+		data, size, err = box.ReadFile(ctx, name, offset, limit)
+		return err
+	})
+	return data, size, result
+}
+
+// WriteFile writes a file in a staged workspace, if the policy's write key
+// and, where that asks, the approver let it.
+func (p *Pipeline) WriteFile(ctx context.Context, c Caller, approver approval.Approver, name, content string) Result {
+	a := &attempt{p: p, caller: c, approver: approver, content: content}
+	a.decide = func(agent *config.Agent) (policy.Verdict, error) {
+		verdict := policy.Verdict{Rule: agent.Policy.Name() + "/write"}
+		switch {
+		case agent.Access != config.Staged:
+			verdict.Reason = "the workspace is read-only"
+		case len(content) > MaxWrite:
+			verdict.Reason = fmt.Sprintf("the content is over %v; write several smaller files", config.Size(MaxWrite))
+		case agent.Policy.Write() == policy.Deny:
+			verdict.Reason = "the policy's write key denies writing files"
+		default:
+			verdict.Decision, verdict.Reason = agent.Policy.Write(), fmt.Sprintf("writes %d bytes", len(content))
+		}
+		return verdict, nil
+	}
+	return a.fileTool(ctx, config.ToolWriteFile, name, func(ctx context.Context, box *sandbox.Sandbox) error {
+		return box.WriteFile(ctx, name, []byte(content))
+	})
+}
+
+// readVerdict allows: having a reading tool is the permission to use it.
+func readVerdict(*config.Agent) (policy.Verdict, error) {
+	return policy.Verdict{Decision: policy.Allow}, nil
+}
+
+func (a *attempt) fileTool(ctx context.Context, tool, name string, operate func(context.Context, *sandbox.Sandbox) error) Result {
+	a.record.Tool, a.record.Command = tool, escape.Shell([]string{tool, name[:min(len(name), maxPath)]})
+	if len(name) > maxPath {
+		a.decide = func(*config.Agent) (policy.Verdict, error) {
+			return policy.Verdict{Syntax: true, Reason: fmt.Sprintf("the path is over %d bytes", maxPath)}, nil
+		}
+	}
+	return a.perform(ctx, func(agent *config.Agent, _ policy.Verdict, box *sandbox.Sandbox) Result {
+		bounded, cancel := context.WithTimeout(ctx, agent.Limits.Timeout.Duration)
+		defer cancel()
+		start := time.Now()
+		err := operate(bounded, box)
+		result, outcome := a.result(StatusExited, ""), audit.Record{}
+		switch {
+		case err == nil:
+		case ctx.Err() != nil, errors.Is(err, sandbox.ErrClosed):
+			return a.fail(ctx, err)
+		case bounded.Err() != nil:
+			result, outcome.Layer = a.result(StatusTimeout, a.limitReason("timeout", agent.Limits)), audit.LayerLimit
+		case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS), !meantToBeSeen(agent, name):
+			a.record.Decision, outcome.Layer = policy.Deny.String(), audit.LayerSandbox
+			result = a.result(StatusDenied, fmt.Sprintf("refused by the sandbox, which shows %s: %v", strings.Join(roots(agent), ", "), err))
+		default:
+			result.ExitCode, result.Reason = 1, err.Error()
+		}
+		result.DurationMS = float64(time.Since(start).Microseconds()) / 1000
+		return a.finish(result, outcome)
+	})
+}
+
+func roots(agent *config.Agent) []string {
+	folders := []string{agent.Workdir()}
+	if agent.Home == config.KeptHome {
+		folders = append(folders, config.HomePath)
+	}
+	for _, m := range agent.Mounts {
+		folders = append(folders, m.Target)
+	}
+	return folders
+}
+
+// meantToBeSeen tells a mistyped name from a reach for something that the
+// sandbox withholds. It only words a failure: the kernel has already decided.
+func meantToBeSeen(agent *config.Agent, name string) bool {
+	if strings.HasPrefix(name, "~") || strings.HasPrefix(name, "$") {
+		return false
+	}
+	if !path.IsAbs(name) {
+		name = "/workspace/" + name
+	}
+	name = path.Clean(name)
+	for _, hidden := range agent.Hidden() {
+		if strings.Contains(name+"/", "/"+hidden+"/") {
+			return false
+		}
+	}
+	return slices.ContainsFunc(append(roots(agent), config.WorkspacePath, "/inbox", "/tmp"), func(root string) bool { return config.Inside(name, root) })
+}

@@ -1,0 +1,63 @@
+package core
+
+import (
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"agent-supervisor/internal/config"
+	"agent-supervisor/policy"
+)
+
+// Environment resolves program names as the agent's sandbox will see them: in
+// the system folders and, where the agent sets PATH, in its entries that lie
+// in /usr, a read-only mount or the real workspace's virtual environment. The
+// rest of the workspace and /tmp are never searched.
+func Environment(agent *config.Agent) policy.Environment {
+	var env policy.Environment
+	if agent.SamePath {
+		env.Workspace = agent.Workdir()
+	}
+	for _, m := range agent.Mounts {
+		env.Mounts = append(env.Mounts, m.Target)
+	}
+	configured, ok := agent.Env["PATH"]
+	if !ok {
+		return env
+	}
+	folders := slices.Concat(filepath.SplitList(configured), []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"})
+	env.LookPath = func(name string) (string, bool) {
+		for _, folder := range folders {
+			inside := path.Join(folder, name)
+			if info, err := os.Stat(hostPath(agent, env.Workspace, inside)); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
+				return inside, true
+			}
+		}
+		return "", false
+	}
+	return env
+}
+
+// hostPath returns the host file behind a sandbox path that is searched, or "".
+func hostPath(agent *config.Agent, workdir, inside string) string {
+	if workdir != "" && config.Inside(inside, workdir) {
+		// What is found here is judged as any program of the workspace, and not by its name.
+		for _, mark := range []string{"../../pyvenv.cfg", "../../conda-meta"} {
+			if _, err := os.Stat(path.Join(inside, mark)); err == nil {
+				return inside
+			}
+		}
+		return ""
+	}
+	for _, m := range agent.Mounts {
+		if config.Inside(inside, m.Target) {
+			return m.Source + strings.TrimPrefix(inside, m.Target)
+		}
+	}
+	if config.Inside(inside, "/usr") || config.Inside(inside, "/bin") || config.Inside(inside, "/sbin") {
+		return inside
+	}
+	return ""
+}

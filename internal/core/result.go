@@ -1,0 +1,153 @@
+package core
+
+import (
+	"io"
+	"regexp"
+	"strings"
+	"sync"
+
+	"agent-supervisor/internal/fault"
+)
+
+// Status says how a request ended.
+type Status string
+
+// The statuses.
+const (
+	StatusExited   Status = "exited"
+	StatusDenied   Status = "denied"
+	StatusDeclined Status = "declined"
+	StatusNotFound Status = "not_found"
+	StatusTimeout  Status = "timeout"
+	StatusKilled   Status = "killed"
+	StatusError    Status = "error"
+)
+
+// ExitFailure is the exit code for a failure of the supervisor itself.
+const ExitFailure = 125
+
+func (s Status) exitCode() int {
+	switch s {
+	case StatusExited:
+		return 0
+	case StatusTimeout:
+		return 124
+	case StatusDenied, StatusDeclined:
+		return 126
+	case StatusNotFound:
+		return 127
+	case StatusKilled:
+		return 137
+	default:
+		return ExitFailure
+	}
+}
+
+// Result is the outcome of a request.
+type Result struct {
+	ID     string `json:"id"`
+	Status Status `json:"status"`
+	// ExitCode is the command's own only if Status is StatusExited.
+	ExitCode   int     `json:"exit_code"`
+	Truncated  bool    `json:"truncated"`
+	Rule       string  `json:"rule"`
+	Reason     string  `json:"reason"`
+	DurationMS float64 `json:"duration_ms"`
+	// Warning says, one to a line, that a layer or a record is missing, or that a
+	// file which git may track is hidden.
+	Warning string `json:"warning,omitempty"`
+	// Missing names the layers that the sandbox lacked.
+	Missing []string `json:"-"`
+	// Wall is a guess, for a command that failed, at which of the sandbox's walls
+	// stopped it and which key moves that wall.
+	Wall string `json:"wall,omitempty"`
+	// ByPerson is whether a person, and not silence, declined the request.
+	ByPerson bool `json:"-"`
+}
+
+// notFound words the kernel's one error for a missing file and for a file
+// whose interpreter is missing.
+func notFound(program string, exists bool) string {
+	if exists {
+		return fault.Join(program+" is there, but the interpreter or link target that it names is not", "check its #! line, which must not end in CR, and where it links to")
+	}
+	return notInstalled(program)
+}
+
+func notInstalled(program string) string {
+	switch {
+	case strings.HasPrefix(program, "/"):
+		return fault.Join(program+": no such file in the sandbox", "check the path")
+	case strings.Contains(program, "/"):
+		return fault.Join(program+": no such file", "check the path, which starts at the workspace")
+	}
+	return fault.Join(program+" is allowed but not installed", "install it, or bring it in with the agent's mounts and env.PATH")
+}
+
+const (
+	excerptSize = 256
+	// sampleSize exceeds excerptSize so that a secret which the excerpt's end
+	// would cut is still recognised and redacted.
+	sampleSize = 2048
+	// tailSize leaves room for the summary that a build prints after its error.
+	tailSize = 16 << 10
+)
+
+// A sample watches a command's output go by, for its record.
+type sample struct {
+	size             int64
+	head             []byte // of both streams
+	outTail, errTail tail
+}
+
+// A tail keeps at least the last tailSize bytes of a stream.
+type tail []byte
+
+func (t *tail) add(p []byte) {
+	if len(*t) > 2*tailSize {
+		*t = append((*t)[:0], t.last(tailSize)...)
+	}
+	*t = append(*t, tail(p).last(tailSize)...)
+}
+
+func (t tail) last(n int) []byte { return t[max(0, len(t)-n):] }
+
+type sampleWriter struct {
+	sample *sample
+	to     io.Writer
+	stderr bool
+}
+
+func (w sampleWriter) Write(p []byte) (int, error) {
+	s := w.sample
+	s.size += int64(len(p))
+	s.head = append(s.head, p[:min(len(p), sampleSize-len(s.head))]...)
+	if w.stderr {
+		s.errTail.add(p)
+	} else {
+		s.outTail.add(p)
+	}
+	if w.to == nil {
+		return len(p), nil
+	}
+	return w.to.Write(p)
+}
+
+func (s *sample) excerpt(redact func(string) string) string {
+	text := redact(string(s.head))
+	return strings.ToValidUTF8(text[:min(len(text), excerptSize)], "")
+}
+
+var sandboxSymptom = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)read-only file system|permission denied|operation not permitted|network is unreachable|` +
+		`could not resolve host|temporary failure in name resolution|name or service not known|connection refused|` +
+		`couldn't connect to server|\bE(ROFS|ACCES|NETUNREACH|CONNREFUSED|AI_AGAIN)\b`)
+})
+
+// symptom returns the words on stderr that suggest the sandbox's doing, if any.
+func (s *sample) symptom() string {
+	if len(s.errTail) == 0 {
+		return ""
+	}
+	return string(sandboxSymptom().Find(s.errTail.last(sampleSize)))
+}

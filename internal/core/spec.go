@@ -1,0 +1,67 @@
+package core
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/gitdata"
+	"agent-supervisor/sandbox"
+)
+
+// perSession stands, in an agent's spec, for a folder that each session has its own of.
+const perSession = "(the session's)"
+
+// agentSpec describes the sandbox that all of an agent's sessions start from.
+func (p *Pipeline) agentSpec(gen *generation, agent *config.Agent) (sandbox.Spec, error) {
+	cfg, limits := gen.config, agent.Limits
+	spec := sandbox.Spec{
+		Workspace: agent.Workspace, SamePath: agent.SamePath, Debug: agent.Debug, Etc: agent.Etc,
+		Hide: agent.Hidden(),
+		Limits: sandbox.Limits{
+			Memory: int64(limits.Memory), Pids: limits.Pids, CPUs: limits.CPUs,
+			Tmp: int64(limits.Tmp), Stage: int64(limits.Stage), Home: int64(limits.Home),
+		},
+		RequireLandlock: cfg.Requires("landlock"),
+		RequireCgroup:   cfg.Requires("cgroup"),
+	}
+	if agent.Access == config.Staged {
+		spec.Stage = perSession
+	}
+	if agent.Home == config.KeptHome {
+		spec.Home = perSession
+	}
+	spec.Executables, spec.AnyExecutable = agent.Policy.Children(Environment(agent))
+	for _, m := range agent.Mounts {
+		spec.Mounts = append(spec.Mounts, sandbox.Mount{Source: m.Source, Target: m.Target})
+		if m.Toolchain {
+			spec.Unsearched = append(spec.Unsearched, m.Target)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(agent.Env)) {
+		spec.Env = append(spec.Env, name+"="+agent.Env[name])
+	}
+	return spec, cmp.Or(addGPUs(&spec, cfg, agent), p.addEgress(&spec, gen, agent), addRepository(&spec, cfg, agent),
+		cfg.CheckSystemFolders(), cfg.CheckAgentFolders(agent))
+}
+
+// specVaries reports whether an agent's spec can change with no reload: that of
+// a folder with each request, and a list of programs with what a mount holds.
+func specVaries(agent *config.Agent) bool {
+	_, folder := config.SplitAgent(agent.Name)
+	return folder != "" || agent.Env["PATH"] != ""
+}
+
+// addRepository brings in the git data of a workspace that is a linked worktree.
+func addRepository(spec *sandbox.Spec, cfg *config.Config, agent *config.Agent) error {
+	if !agent.SamePath {
+		return nil
+	}
+	dir, ok := gitdata.LinkedRepository(agent.Workdir())
+	if !ok || config.Inside(dir, agent.Workdir()) {
+		return nil
+	}
+	spec.Repository = dir
+	return cfg.CheckAgentFolders(&config.Agent{Name: agent.Name, Mounts: []config.Mount{{Source: dir}}})
+}

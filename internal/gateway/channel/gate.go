@@ -1,0 +1,110 @@
+// Package channel holds what the adapters beneath it share: the gates that a
+// message passes, and the count of what came and what was refused.
+package channel
+
+import (
+	"fmt"
+	"maps"
+	"sync"
+	"time"
+	"unicode/utf8"
+
+	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/fault"
+)
+
+// The rules under which refusals are recorded.
+const (
+	RuleSender  = "gate/sender" // not allowed, or a wrong token
+	RuleMention = "gate/mention"
+	RuleRate    = "gate/rate"
+	RuleSize    = "gate/size"
+	RuleHost    = "gate/host" // the Host or Origin header
+	RuleOwner   = "gate/owner"
+)
+
+// A RateError refuses a message that came too soon.
+type RateError struct {
+	Limit int
+	// Wait is how long it is until a message is taken again.
+	Wait time.Duration
+	// First marks the one refusal a minute that earns the sender a notice.
+	First bool
+}
+
+func (e *RateError) Error() string {
+	return e.Unwrap().Error()
+}
+
+func (e *RateError) Unwrap() error {
+	return fault.Errorf("too many messages: the limit is %d a minute", e.Limit).Hintf("try again in %v", e.Wait)
+}
+
+// A Gate applies one channel's limits to the senders that it knows. It outlives
+// reloads, so each call brings the limits in force.
+type Gate struct {
+	*Tally
+
+	mu      sync.Mutex
+	senders map[string]*recent
+	swept   time.Time
+}
+
+// recent is a sender's last minute. A token bucket would let twice the limit
+// through in the first minute, and earn a notice with every refill.
+type recent struct {
+	taken   []time.Time
+	noticed time.Time
+}
+
+// NewGate returns a gate that counts its refusals in tally.
+func NewGate(tally *Tally) *Gate { return &Gate{Tally: tally, senders: map[string]*recent{}} }
+
+// Rate counts a message against its sender's limit, or refuses it.
+func (g *Gate) Rate(limits config.Gates, sender string) *RateError {
+	refusal := g.take(*limits.Rate, sender)
+	if refusal != nil {
+		g.Refuse(RuleRate, sender, fmt.Sprintf("over %d messages a minute", refusal.Limit))
+	}
+	return refusal
+}
+
+func (g *Gate) take(limit int, sender string) *RateError {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	now := time.Now()
+	past := func(t time.Time) bool { return now.Sub(t) >= time.Minute }
+	if past(g.swept) {
+		g.swept = now
+		maps.DeleteFunc(g.senders, func(_ string, r *recent) bool { return past(r.taken[len(r.taken)-1]) })
+	}
+	r := g.senders[sender]
+	if r == nil {
+		r = &recent{}
+		g.senders[sender] = r
+	}
+	for len(r.taken) > 0 && past(r.taken[0]) {
+		r.taken = r.taken[1:]
+	}
+	if len(r.taken) < limit {
+		r.taken = append(r.taken, now)
+		return nil
+	}
+	wait := time.Minute - now.Sub(r.taken[len(r.taken)-limit])
+	refusal := &RateError{Limit: limit, Wait: (wait + time.Second - 1).Truncate(time.Second), First: past(r.noticed)}
+	if refusal.First {
+		r.noticed = now
+	}
+	return refusal
+}
+
+// Size is the last gate: a message that passes it counts as taken.
+func (g *Gate) Size(limits config.Gates, sender, text string) error {
+	if n := utf8.RuneCountInString(text); n > *limits.MaxChars {
+		reason := fmt.Sprintf("the message has %d characters, and the limit is %d", n, *limits.MaxChars)
+		g.Refuse(RuleSize, sender, reason)
+		return fault.New(reason).Hint("send less at once, or raise the channel's max_chars")
+	}
+	g.Count()
+	return nil
+}

@@ -1,0 +1,117 @@
+package mcp
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"agent-supervisor/internal/api"
+	"agent-supervisor/internal/core/approval"
+	"agent-supervisor/internal/gateway/tools"
+	"agent-supervisor/internal/operator/client"
+)
+
+const questionKey = "approval"
+
+// A call is one use of a tool. It can outlast the request that began it: to ask
+// a person, that request returns a question, and the client sends the answer in
+// a second one. (For older clients the SDK plays that part.) The pipeline waits
+// meanwhile, so an answer can only ever apply to the command that was shown.
+type call struct {
+	// token is known only to the client that was given the question.
+	token    string
+	cancel   context.CancelFunc
+	question chan approval.Request
+	answer   chan approval.Choice
+	result   chan *sdk.CallToolResult
+}
+
+// handle serves one request. serving lasts as long as the server.
+func (s *Server) handle(serving, ctx context.Context, req *sdk.CallToolRequest) *sdk.CallToolResult {
+	var c *call
+	if token := req.Params.RequestState; token == "" {
+		c = s.start(serving, req)
+	} else if c = s.take(token); c != nil {
+		c.answer <- choice(req.Params.InputResponses[questionKey])
+	} else {
+		return textResult("declined: the question has expired or was already answered, so nothing was run", true)
+	}
+	select {
+	case result := <-c.result:
+		return result
+	case request := <-c.question:
+		return &sdk.CallToolResult{RequestState: c.token, InputRequests: sdk.InputRequestMap{questionKey: &sdk.ElicitParams{
+			Mode: "form", Message: "Allow this?\n" + request.Describe(),
+			RequestedSchema: json.RawMessage(`{"type":"object","properties":{}}`),
+		}}}
+	case <-ctx.Done():
+		c.cancel()
+		return textResult("cancelled", true)
+	}
+}
+
+func (s *Server) start(ctx context.Context, req *sdk.CallToolRequest) *call {
+	ctx, cancel := context.WithCancel(ctx)
+	c := &call{
+		token: rand.Text(), cancel: cancel,
+		question: make(chan approval.Request, 1), answer: make(chan approval.Choice, 1), result: make(chan *sdk.CallToolResult, 1),
+	}
+	body := api.ToolCall{
+		Agent: s.Agent, Session: s.Session, Scratch: s.Scratch, Here: s.Here, Prompt: canAsk(req.ClientCapabilities()),
+		Name: req.Params.Name, Arguments: string(req.Params.Arguments),
+	}
+	go func() {
+		defer cancel()
+		output, err := client.Stream[tools.Output](ctx, s.Client, toolsPath, body, client.Handlers{
+			Notice:  s.Notice,
+			Approve: func(ctx context.Context, request approval.Request) approval.Choice { return s.ask(ctx, c, request) },
+		})
+		if err != nil {
+			output = tools.Output{Text: err.Error(), Failed: true}
+		}
+		c.result <- textResult(output.Text, output.Failed)
+	}()
+	return c
+}
+
+// ask hands a question to the request that waits on c, and waits for the answer.
+func (s *Server) ask(ctx context.Context, c *call, request approval.Request) approval.Choice {
+	s.mu.Lock()
+	s.asking[c.token] = c
+	s.mu.Unlock()
+	defer s.take(c.token)
+	c.question <- request
+	select {
+	case choice := <-c.answer:
+		return choice
+	case <-ctx.Done():
+		return approval.No
+	}
+}
+
+// take returns the call that waits under a token, once.
+func (s *Server) take(token string) *call {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c := s.asking[token]
+	delete(s.asking, token)
+	return c
+}
+
+// canAsk reports whether a client shows forms, as one that names no mode does.
+func canAsk(client *sdk.ClientCapabilities) bool {
+	return client != nil && client.Elicitation != nil && (client.Elicitation.Form != nil || client.Elicitation.URL == nil)
+}
+
+func choice(response sdk.InputResponse) approval.Choice {
+	if result, ok := response.(*sdk.ElicitResult); ok && result != nil && result.Action == "accept" {
+		return approval.Once
+	}
+	return approval.No
+}
+
+func textResult(text string, failed bool) *sdk.CallToolResult {
+	return &sdk.CallToolResult{Content: []sdk.Content{&sdk.TextContent{Text: text}}, IsError: failed}
+}

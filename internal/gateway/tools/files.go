@@ -1,0 +1,126 @@
+package tools
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"agent-supervisor/agent"
+	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/core"
+	"agent-supervisor/internal/escape"
+)
+
+const maxEntries = 1000
+
+// pageSize is the room in a tool's output beside a page's totals.
+func (k Kit) pageSize() int { return max(k.Agent.MaxToolOutput-150, 2*utf8.UTFMax) }
+
+func (k Kit) listFiles() Tool {
+	return Tool{agent.Spec{
+		Name:        config.ToolListFiles,
+		Description: "List a folder, a page at a time. The first line counts everything in the folder.",
+		Params: []agent.Param{
+			{Name: "path", Description: "the folder; /workspace by default"},
+			{Name: "offset", Description: "the number of entries to skip", Integer: true},
+		},
+	}, func(ctx context.Context, args agent.Args) (Output, error) {
+		path, offset := cmp.Or(args["path"], "/workspace"), max(0, args.Int("offset"))
+		listing, result := k.Pipeline.ListFiles(ctx, k.Caller, path, offset, min(k.pageSize()/2, maxEntries))
+		if output, err := k.settle(result, config.ToolListFiles); output.Failed {
+			return output, err
+		}
+		return Output{Text: listingPage(listing, offset, k.pageSize())}, nil
+	}}
+}
+
+func listingPage(listing core.Listing, offset, room int) string {
+	var page strings.Builder
+	fmt.Fprintf(&page, "%d entries: %d files, %d folders", listing.Total, listing.Files, listing.Folders)
+	next := offset
+	for _, entry := range listing.Entries {
+		line := "\n" + escape.Line(entry.Name)
+		switch entry.Kind {
+		case "file":
+			line += fmt.Sprintf(" (%d bytes)", entry.Size)
+		case "folder":
+			line += "/"
+		default:
+			line += " (" + entry.Kind + ")"
+		}
+		if room -= utf8.RuneCountInString(line); room < 0 && next > offset {
+			break
+		}
+		page.WriteString(line)
+		next++
+	}
+	if next < listing.Total {
+		fmt.Fprintf(&page, "\n[%d more; continue with offset %d]", listing.Total-next, next)
+	}
+	return page.String()
+}
+
+func (k Kit) readFile() Tool {
+	return Tool{agent.Spec{
+		Name:        config.ToolReadFile,
+		Description: "Read a text file, a page at a time. The first line gives its whole size.",
+		Params: []agent.Param{
+			{Name: "path", Description: "the file", Required: true},
+			{Name: "offset", Description: "the number of bytes to skip", Integer: true},
+		},
+	}, func(ctx context.Context, args agent.Args) (Output, error) {
+		offset := int64(max(0, args.Int("offset")))
+		data, size, result := k.Pipeline.ReadFile(ctx, k.Caller, args["path"], offset, int64(k.pageSize()))
+		if output, err := k.settle(result, config.ToolReadFile); output.Failed {
+			return output, err
+		}
+		return filePage(data, offset, size), nil
+	}}
+}
+
+func filePage(data []byte, offset, size int64) Output {
+	if bytes.IndexByte(data, 0) >= 0 {
+		return failure(fmt.Sprintf("the file (%d bytes) is binary or UTF-16, and only UTF-8 text can be read", size))
+	}
+	var more string
+	if offset+int64(len(data)) < size {
+		data = data[:pageEnd(data)]
+		more = fmt.Sprintf("\n[continue with offset %d]", offset+int64(len(data)))
+	}
+	text := strings.TrimPrefix(strings.ToValidUTF8(string(data), "\ufffd"), "\ufeff")
+	return Output{Text: fmt.Sprintf("%d of %d bytes, from offset %d:\n%s%s", len(data), size, offset, text, more)}
+}
+
+// pageEnd returns where to end a page that is not the last: after a line if
+// that wastes little, and otherwise between characters.
+func pageEnd(data []byte) int {
+	if i := bytes.LastIndexByte(data, '\n'); i >= len(data)/2 {
+		return i + 1
+	}
+	for i := len(data) - 1; i > 0 && i > len(data)-utf8.UTFMax; i-- {
+		if !utf8.FullRune(data[i:]) {
+			return i
+		}
+	}
+	return len(data)
+}
+
+func (k Kit) writeFile() Tool {
+	return Tool{agent.Spec{
+		Name:        config.ToolWriteFile,
+		Description: "Create or replace a file in /workspace.",
+		Params: []agent.Param{
+			{Name: "path", Description: "the file", Required: true},
+			{Name: "content", Description: "all of its new text", Required: true},
+		},
+	}, func(ctx context.Context, args agent.Args) (Output, error) {
+		result := k.Pipeline.WriteFile(ctx, k.Caller, k.Approver, args["path"], args["content"])
+		if output, err := k.settle(result, config.ToolWriteFile+" "+args["path"]); output.Failed {
+			return output, err
+		}
+		return Output{Text: fmt.Sprintf("wrote %d bytes", len(args["content"]))}, nil
+	}}
+}

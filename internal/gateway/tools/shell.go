@@ -1,0 +1,65 @@
+package tools
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"agent-supervisor/agent"
+	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/core"
+)
+
+func (k Kit) shell() Tool {
+	return Tool{agent.Spec{
+		Name:        config.ToolShell,
+		Description: "Run one command in the sandbox, and get its exit code and output.",
+		Guide:       k.shellGuide(),
+		Params:      []agent.Param{{Name: "command", Description: "a program and its arguments, on one line", Required: true}},
+	}, k.runCommand}
+}
+
+func (k Kit) shellGuide() string {
+	return "Commands run in a sandbox, where ps shows none of the host's processes, and df shows only what is mounted in it (/usr is on the host's system disk). " +
+		"Each may run for " + k.Agent.Limits.Timeout.String() + ", with no input.\n" + k.Agent.Policy.Describe()
+}
+
+func (k Kit) runCommand(ctx context.Context, args agent.Args) (Output, error) {
+	var stdout, stderr strings.Builder // the pipeline bounds them
+	result := k.Pipeline.Exec(ctx, core.Request{
+		Caller: k.Caller, Line: args["command"], Approver: k.Approver, Stdout: &stdout, Stderr: &stderr,
+	})
+	output, err := k.settle(result, args["command"])
+	switch result.Status {
+	case core.StatusExited:
+		output.Text = fmt.Sprint("exit code: ", result.ExitCode)
+	case core.StatusTimeout, core.StatusKilled:
+		output.Text += fmt.Sprint("\nexit code: ", result.ExitCode)
+	default:
+		return output, err
+	}
+	output.Text += streams(stdout.String(), stderr.String(), k.Agent.MaxToolOutput-len(output.Text))
+	return output, err
+}
+
+// streams labels a command's output and fits it in room characters. Each stream
+// is sure of half, so that a long listing cannot push out an error.
+func streams(stdout, stderr string, room int) string {
+	const outLabel, errLabel = "\nstdout:\n", "\nstderr:\n"
+	stdout, stderr = strings.TrimSuffix(stdout, "\n"), strings.TrimSuffix(stderr, "\n")
+	if stdout == "" && stderr == "" {
+		return "\n(no output)"
+	}
+	room -= len(outLabel + errLabel)
+	stderr = agent.Shorten(stderr, max(room/2, room-utf8.RuneCountInString(stdout)))
+	stdout = agent.Shorten(stdout, room-utf8.RuneCountInString(stderr))
+	var text string
+	if stdout != "" {
+		text += outLabel + stdout
+	}
+	if stderr != "" {
+		text += errLabel + stderr
+	}
+	return text
+}

@@ -1,0 +1,169 @@
+// Package webhook is the channel on which other programs deliver events.
+package webhook
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"io"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"agent-supervisor/internal/api"
+	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/core"
+	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/gateway/channel"
+	"agent-supervisor/internal/gateway/web"
+)
+
+const (
+	signatureHeader = "X-Hub-Signature-256"
+	// maxSigned is small because such a body is read before its sender is known.
+	maxSigned   = 256 << 10
+	maxBody     = core.MaxAttachment + 1<<20
+	bodyTimeout = time.Minute
+)
+
+// Channel is the webhook channel.
+type Channel struct {
+	api      *api.API
+	gate     *channel.Gate
+	send     func(chat int64, text string) error
+	endpoint web.Endpoint
+	settings atomic.Pointer[settings]
+	running  sync.WaitGroup
+}
+
+type settings struct {
+	*config.Webhook
+	byPath map[string]hook
+}
+
+type hook struct {
+	config.Hook
+	name, secret string
+	token        web.Token
+	// valid ends when the hook gets another secret, and with it the deliveries
+	// that were admitted under this one.
+	valid  context.Context
+	revoke context.CancelCauseFunc
+}
+
+var errSecretChanged = fault.New("the hook was removed, or its secret was changed").Hint("deliver it again")
+
+// New returns the channel, off. Its tasks end when work does, and send delivers
+// an answer to a Telegram chat.
+func New(work context.Context, a *api.API, gate *channel.Gate, send func(chat int64, text string) error) *Channel {
+	c := &Channel{api: a, gate: gate, send: send}
+	c.endpoint.Work, c.endpoint.Handler = work, c
+	c.settings.Store(&settings{Webhook: &config.Webhook{}})
+	return c
+}
+
+// Prepare implements channel.Adapter. It reads the secrets again.
+func (c *Channel) Prepare(cfg *config.Config) (channel.Change, error) {
+	next := &settings{cmp.Or(cfg.Channels.Webhook, &config.Webhook{}), map[string]hook{}}
+	for name, table := range next.Hooks {
+		secret, err := web.EnsureSecret(table.SecretFile)
+		if err != nil {
+			return channel.Change{}, err
+		}
+		next.byPath[table.Path] = hook{Hook: table, name: name, secret: secret, token: web.NewToken(secret)}
+	}
+	move, undo, err := c.endpoint.Move(next.Listen)
+	return channel.Change{Undo: undo, Commit: func() {
+		c.install(next)
+		move()
+	}}, err
+}
+
+// install puts settings in force, and ends the deliveries whose secret is gone.
+func (c *Channel) install(next *settings) {
+	old := map[string]hook{}
+	for _, h := range c.settings.Load().byPath {
+		old[h.name] = h
+	}
+	for path, h := range next.byPath {
+		if before, ok := old[h.name]; ok && before.token == h.token {
+			h.valid, h.revoke = before.valid, before.revoke
+			delete(old, h.name)
+		} else {
+			h.valid, h.revoke = context.WithCancelCause(c.endpoint.Work)
+		}
+		next.byPath[path] = h
+	}
+	for _, h := range old {
+		h.revoke(errSecretChanged)
+	}
+	c.settings.Store(next)
+}
+
+// State implements channel.Adapter.
+func (c *Channel) State() api.ChannelState { return c.endpoint.State() }
+
+// Stop implements channel.Adapter.
+func (c *Channel) Stop() {
+	c.endpoint.Stop()
+	c.running.Wait()
+}
+
+// ServeHTTP passes a delivery through the gates. A path that does not exist is
+// answered as a wrong secret is.
+func (c *Channel) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	s := c.settings.Load()
+	if !web.CheckHost(w, r, s.AllowedHosts, c.gate) {
+		return
+	}
+	control := http.NewResponseController(w)
+	_ = control.SetReadDeadline(time.Now().Add(bodyTimeout))
+	h, exists := s.byPath[r.URL.Path]
+	bearer := h.token.Matches(r)
+	if authentic := bearer || h.signed(r); !authentic || !exists {
+		web.Unauthorized(w, c.gate)
+		return
+	}
+	if r.Method != http.MethodPost {
+		w.Header().Set("Allow", http.MethodPost)
+		web.Refuse(w, http.StatusMethodNotAllowed, errors.New("a delivery is a POST"))
+		return
+	}
+	if refusal := c.gate.Rate(s.Gates, h.name); refusal != nil {
+		web.TooMany(w, refusal)
+		return
+	}
+	r.Body = http.MaxBytesReader(w, r.Body, maxBody)
+	d, err := readDelivery(r, bearer)
+	if _, over := errors.AsType[*http.MaxBytesError](err); over {
+		err = fault.Errorf("the delivery is over %v", config.Size(maxBody)).Hint("send less at once")
+		c.gate.Refuse(channel.RuleSize, h.name, err.Error())
+		web.Refuse(w, http.StatusRequestEntityTooLarge, err)
+	} else if err != nil {
+		web.Refuse(w, http.StatusBadRequest, err)
+	} else if err := c.gate.Size(s.Gates, h.name, d.text); err != nil {
+		web.Refuse(w, http.StatusRequestEntityTooLarge, err)
+	} else {
+		_ = control.SetReadDeadline(time.Time{})
+		c.accept(w, h, d)
+	}
+}
+
+// signed reports whether a request has an HMAC of its body under the secret.
+// The body can then be read again.
+func (h hook) signed(r *http.Request) bool {
+	claimed := r.Header.Get(signatureHeader)
+	if claimed == "" {
+		return false
+	}
+	body, err := io.ReadAll(io.LimitReader(r.Body, maxSigned+1))
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	mac := hmac.New(sha256.New, []byte(h.secret))
+	mac.Write(body)
+	return hmac.Equal([]byte(claimed), []byte("sha256="+hex.EncodeToString(mac.Sum(nil)))) && err == nil && len(body) <= maxSigned
+}

@@ -1,0 +1,85 @@
+// Package insight presents the audit log: as a table, in the formats of other
+// tools, as a summary of denials, in the journal and as metrics.
+package insight
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"agent-supervisor/audit"
+	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/fault"
+)
+
+// Query selects records, as the flags of the audit verbs do.
+type Query struct {
+	Since   time.Time `json:"since,omitzero"`
+	Until   time.Time `json:"until,omitzero"`
+	Denials bool      `json:"denials,omitempty"`
+	Event   string    `json:"event,omitempty"`
+	Layer   string    `json:"layer,omitempty"`
+	ID      string    `json:"id,omitempty"`
+	Agent   string    `json:"agent,omitempty"`
+	Channel string    `json:"channel,omitempty"`
+	Sender  string    `json:"sender,omitempty"`
+	Session string    `json:"session,omitempty"`
+	Rule    string    `json:"rule,omitempty"`
+	Search  string    `json:"search,omitempty"`
+	Last    int       `json:"last,omitempty"`
+}
+
+// Progress hears how many bytes of the log have been read, and of how many.
+type Progress func(done, total int64)
+
+// Filter checks the query and returns it as the log takes it.
+func (q Query) Filter() (audit.Filter, error) {
+	if layers := audit.Layers(); q.Layer != "" && !slices.Contains(layers, audit.Layer(q.Layer)) {
+		return audit.Filter{}, fault.Errorf("there is no layer %.64q", q.Layer).Hintf("the layers are %s", LayerNames())
+	}
+	if q.Last < 0 {
+		return audit.Filter{}, fault.Errorf("cannot show the last %d records", q.Last).Hint("give a positive number")
+	}
+	return audit.Filter{
+		Since: q.Since, Until: q.Until, Denials: q.Denials, Event: audit.Event(q.Event), Layer: audit.Layer(q.Layer),
+		ID: q.ID, Agent: q.Agent, Channel: q.Channel, Sender: q.Sender, Session: q.Session, Rule: q.Rule,
+		Search: q.Search, Last: q.Last,
+	}, nil
+}
+
+// LayerNames lists the layers for a message.
+func LayerNames() string {
+	var names []string
+	for _, layer := range audit.Layers() {
+		names = append(names, string(layer))
+	}
+	return strings.Join(names, ", ")
+}
+
+// ParseTime reads an age, such as "2h", or a date, which is in now's zone
+// unless it names its own.
+func ParseTime(text string, now time.Time) (time.Time, error) {
+	var age config.Duration
+	if age.UnmarshalText([]byte(text)) == nil {
+		return now.Add(-age.Duration), nil
+	}
+	for _, layout := range []string{time.DateOnly, "2006-01-02T15:04", "2006-01-02T15:04:05", time.RFC3339} {
+		if when, err := time.ParseInLocation(layout, strings.Replace(text, " ", "T", 1), now.Location()); err == nil {
+			return when, nil
+		}
+	}
+	return time.Time{}, fault.Errorf("%.64q is neither an age nor a date", text).
+		Hint("write it as 30m, 2h, 7d, 2026-03-01 or \"2026-03-01 14:30\"")
+}
+
+// Throttle passes progress on ten times a second at most, and none of a read
+// that ends sooner.
+func Throttle(progress Progress) Progress {
+	last := time.Now()
+	return func(done, total int64) {
+		if time.Since(last) >= 100*time.Millisecond {
+			last = time.Now()
+			progress(done, total)
+		}
+	}
+}

@@ -1,0 +1,112 @@
+package monitor
+
+import (
+	"log/slog"
+	"sync"
+	"time"
+
+	"agent-supervisor/audit"
+	"agent-supervisor/internal/api"
+	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/insight"
+	"agent-supervisor/internal/redact"
+)
+
+func (c *parts) logOptions(cfg *config.Config) audit.Options {
+	return audit.Options{
+		SegmentSize: int64(cfg.Audit.SegmentSize),
+		Retention:   cfg.Audit.Retention.Duration,
+		Redact:      c.redactor.redact,
+		RedactWords: redact.Words,
+		OnAppend: func(r audit.Record) {
+			c.log.metrics.Record(r)
+			c.log.journal.Record(r)
+		},
+		OnCheckpoint: func(signed audit.Checkpoint) {
+			c.log.metrics.Checkpoint(signed)
+			c.log.journal.Checkpoint(signed)
+		},
+		OnError: func(err error) { slog.Error("the audit log failed", "error", c.log.counted(err)) },
+	}
+}
+
+// A lazyLog opens the audit log at the first record, so that a verb which only
+// reads neither creates nor repairs it.
+type lazyLog struct {
+	stateDir, dir string
+	options       audit.Options
+	metrics       insight.Metrics
+	journal       insight.Journal
+
+	mu  sync.Mutex
+	log *audit.Log
+}
+
+func (l *lazyLog) open() (*audit.Log, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.log != nil {
+		return l.log, nil
+	}
+	if err := claimState(l.stateDir); err != nil {
+		return nil, err
+	}
+	log, err := audit.Open(l.dir, l.options)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := log.RecordInterrupted(); err != nil {
+		slog.Warn("cannot record the commands that were interrupted", "error", err)
+	}
+	l.log = log
+	return log, nil
+}
+
+func (l *lazyLog) Append(r audit.Record) error {
+	log, err := l.open()
+	if err == nil {
+		start := time.Now()
+		err = log.Append(r)
+		l.metrics.Synced(time.Since(start))
+	}
+	return l.counted(err)
+}
+
+func (l *lazyLog) AppendUnsynced(r audit.Record) error {
+	log, err := l.open()
+	if err == nil {
+		err = log.AppendUnsynced(r)
+	}
+	return l.counted(err)
+}
+
+func (l *lazyLog) counted(err error) error {
+	if err != nil {
+		l.metrics.Failed()
+	}
+	return err
+}
+
+func (l *lazyLog) Close() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.log == nil {
+		return nil
+	}
+	defer l.journal.Close() // after the last checkpoint
+	return l.log.Close()
+}
+
+var _ api.Observer = (*daemon)(nil)
+
+// SignLog implements api.Observer.
+func (d *daemon) SignLog() error {
+	log, err := d.log.open()
+	if err == nil {
+		err = log.Checkpoint()
+	}
+	return d.log.counted(err)
+}
+
+// Metrics implements api.Observer.
+func (d *daemon) Metrics() *insight.Metrics { return &d.log.metrics }

@@ -1,0 +1,107 @@
+// Package monitor puts the parts together, either as the long-running service
+// or inside a CLI that has none to talk to.
+package monitor
+
+import (
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync"
+
+	"agent-supervisor/internal/api"
+	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/core"
+	"agent-supervisor/internal/core/approval"
+	"agent-supervisor/internal/gateway/chat"
+	"agent-supervisor/internal/store"
+)
+
+// parts is what works the same with and without a running service.
+type parts struct {
+	api      *api.API
+	log      *lazyLog
+	redactor *redactor
+}
+
+func newParts(cfg *config.Config, version string, daemon bool) *parts {
+	c := &parts{redactor: &redactor{}}
+	c.redactor.learn(cfg)
+	c.log = &lazyLog{stateDir: cfg.StateDir, dir: cfg.AuditDir(), options: c.logOptions(cfg)}
+	c.api = &api.API{
+		Pipeline:  core.New(cfg, core.Options{Log: c.log, Redact: c.redactor.redact, Pooled: daemon}),
+		Log:       c.log,
+		Store:     store.New(filepath.Join(cfg.StateDir, store.FileName)),
+		Approvals: &approval.Queue{},
+		Version:   version,
+	}
+	c.api.Chat = chat.New(c.api.Pipeline, c.api.Store)
+	return c
+}
+
+// Local serves the API to its own process, as the user who started it.
+type Local struct {
+	*parts
+	server   *http.Server
+	conns    chan net.Conn
+	requests sync.WaitGroup
+}
+
+// NewLocal finishes what a crash interrupted, and otherwise touches no state
+// until a request needs it.
+func NewLocal(cfg *config.Config, version string) *Local {
+	l := &Local{parts: newParts(cfg, version, false), conns: make(chan net.Conn)}
+	// The first use of Ed25519 takes milliseconds to fill its tables. Doing that
+	// now spares the wait when the log is signed at the end.
+	go ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
+	l.api.Pipeline.RecoverStages()
+	peer := api.Peer{Channel: config.ChannelSocket, Sender: strconv.Itoa(os.Getuid())}
+	l.server = api.NewServer(api.WithPeer(context.Background(), peer), counted(&l.requests, l.api.OperatorHandler()))
+	go func() { _ = l.server.Serve(pipeListener(l.conns)) }()
+	return l
+}
+
+// Dial opens a connection to the API.
+func (l *Local) Dial() (net.Conn, error) {
+	client, server := net.Pipe()
+	l.conns <- server
+	return client, nil
+}
+
+// Close waits for the requests, which end with their connections, removes the
+// sandboxes and closes the log.
+func (l *Local) Close() error {
+	_ = l.server.Close()
+	l.requests.Wait()
+	return errors.Join(l.api.Pipeline.Close(), l.api.Store.Close(), l.log.Close())
+}
+
+// counted keeps count of a handler's requests, upgraded ones included, which
+// http.Server.Shutdown does not wait for.
+func counted(requests *sync.WaitGroup, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		requests.Add(1)
+		defer requests.Done()
+		next.ServeHTTP(w, r)
+	})
+}
+
+type pipeListener chan net.Conn
+
+func (l pipeListener) Accept() (net.Conn, error) {
+	if conn, ok := <-l; ok {
+		return conn, nil
+	}
+	return nil, net.ErrClosed
+}
+
+func (l pipeListener) Close() error {
+	close(l)
+	return nil
+}
+
+func (pipeListener) Addr() net.Addr { return &net.UnixAddr{Net: "unix"} }

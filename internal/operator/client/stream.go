@@ -1,0 +1,110 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+
+	"agent-supervisor/internal/core/approval"
+	"agent-supervisor/internal/wire"
+)
+
+// maxFrame leaves room for an approval that shows the largest write_file.
+const maxFrame = 32 << 20
+
+// Handlers takes what the service sends during a stream. Any may be nil.
+type Handlers struct {
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	Notice         func(text string)
+	Event          func(event json.RawMessage) error
+	// Approve asks a person. Its context ends with the stream.
+	Approve func(ctx context.Context, request approval.Request) approval.Choice
+	// Resize carries the sizes that the client's terminal takes.
+	Resize <-chan wire.Size
+}
+
+// Stream posts a request as a two-way stream and returns its result. Ending
+// ctx cancels the work in the service.
+func Stream[Out, In any](ctx context.Context, c *Client, path string, in In, h Handlers) (Out, error) {
+	var out Out
+	request, err := json.Marshal(in)
+	if err != nil {
+		return out, err
+	}
+	body, err := c.send(ctx, http.MethodPost, path, request, wire.Protocol)
+	if err != nil {
+		return out, err
+	}
+	defer body.Close()
+	conn := wire.NewConn(body.conn, body, maxFrame)
+	open, done := context.WithCancel(ctx)
+	defer done()
+	if h.Resize != nil {
+		go h.sendSizes(open, conn)
+	}
+	for {
+		frame, err := conn.Receive()
+		switch {
+		case err != nil:
+			return out, lost(ctx, err)
+		case frame.Error != "":
+			return out, errors.New(frame.Error)
+		case frame.Result != nil:
+			return out, json.Unmarshal(frame.Result, &out)
+		}
+		if err := h.handle(open, conn, frame); err != nil {
+			return out, err
+		}
+	}
+}
+
+// handle starts a goroutine for whatever waits on a person or on input, so
+// that output and the end of the stream still get through. Those goroutines
+// ignore a failed send, which Receive meets too.
+func (h Handlers) handle(ctx context.Context, conn *wire.Conn, frame wire.Frame) (err error) {
+	switch {
+	case frame.Stdout != nil && h.Stdout != nil:
+		_, err = h.Stdout.Write(frame.Stdout)
+	case frame.Stderr != nil && h.Stderr != nil:
+		_, err = h.Stderr.Write(frame.Stderr)
+	case frame.Notice != "" && h.Notice != nil:
+		h.Notice(frame.Notice)
+	case frame.Event != nil && h.Event != nil:
+		err = h.Event(frame.Event)
+	case frame.Read:
+		go func() { _ = conn.Send(h.input()) }()
+	case frame.Approval != nil:
+		go func() {
+			answer := wire.Answer{ID: frame.Approval.ID}
+			if h.Approve != nil {
+				answer.Choice = h.Approve(ctx, *frame.Approval)
+			}
+			_ = conn.Send(wire.Frame{Answer: &answer})
+		}()
+	}
+	return err
+}
+
+func (h Handlers) input() wire.Frame {
+	if h.Stdin != nil {
+		chunk := make([]byte, wire.ChunkSize)
+		if n, _ := io.ReadAtLeast(h.Stdin, chunk, 1); n > 0 {
+			return wire.Frame{Stdin: chunk[:n]}
+		}
+	}
+	return wire.Frame{EOF: true}
+}
+
+func (h Handlers) sendSizes(ctx context.Context, conn *wire.Conn) {
+	for {
+		select {
+		case size := <-h.Resize:
+			_ = conn.Send(wire.Frame{Resize: &size})
+		case <-ctx.Done():
+			return
+		}
+	}
+}
