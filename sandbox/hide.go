@@ -53,7 +53,7 @@ type mask struct {
 // newMask returns the mask of the layout's source i.
 func newMask(spec *Spec, layout *wire.Layout, i, scratch int) *mask {
 	source := layout.Sources[i]
-	m := &mask{source: secrets.Source{Path: source.Path}, layer: layer{scratch: scratch, dir: rootfs.Mask(i)}}
+	m := &mask{source: secrets.Source{Path: source.Path}, layer: layer{scratch: scratch, dir: rootfs.Mask(i), passages: layout.Passages(i)}}
 	for _, other := range layout.Sources {
 		m.source.Beside = append(m.source.Beside, other.Path)
 	}

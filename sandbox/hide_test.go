@@ -138,3 +138,22 @@ func TestASourcePastTheBoundsIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestSecretsAroundANestedMountAreHidden(t *testing.T) {
+	dir := folder(t, map[string]string{
+		"a/b/project/code": "", "a/.env": "canary", "a/b/.env": "canary", "a/b/other/.env": "canary", ".docker/project/code": "", ".docker/key": "canary",
+	})
+	spec := Spec{Workspace: dir + "/a/b/project", SamePath: true, Mounts: []Mount{{dir, dir}}, Hide: usualSecrets()}
+	s := start(t, spec)
+	const look = "cd ../../..; find . -type f"
+	want(t, s, look, "./a/b/project/code")
+	onHostRun(t, dir, "rm a/.env a/b/.env a/b/other/.env")
+	want(t, s, look, "./a/b/project/code")
+	put(t, dir+"/a/b/.npmrc", "canary")
+	want(t, s, look, "./a/b/project/code")
+
+	spec.Workspace = dir + "/.docker/project"
+	if _, err := openManager(t).Start(t.Context(), spec); err == nil || !strings.Contains(err.Error(), `cannot hide ".docker"`) {
+		t.Errorf("got %v", err)
+	}
+}

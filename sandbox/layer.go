@@ -27,6 +27,8 @@ type layer struct {
 	scratch int
 	dir     string // within scratch
 	made    map[string]cover
+	// passages are the folders that it has from the start, and must keep.
+	passages []string
 }
 
 // write changes what differs from want, which holds the parents of all in it.
@@ -48,6 +50,13 @@ func (l *layer) write(want map[string]cover) error {
 			touched[path] = true
 		}
 	}
+	for _, path := range l.passages {
+		if c, ok := want[path]; ok && c.kind != unix.S_IFDIR {
+			return fmt.Errorf("cannot hide %q, since the workspace or a mount lies in it\nhint: mount a narrower folder, or add its name to reveal", path)
+		}
+	}
+	isPassage := func(path string) bool { return slices.Contains(l.passages, path) }
+	gone, added = slices.DeleteFunc(gone, isPassage), slices.DeleteFunc(added, isPassage)
 	slices.Sort(gone)
 	slices.Sort(added)
 	for _, path := range slices.Backward(gone) {

@@ -78,12 +78,15 @@ func fixParents(targets []string) error {
 // host's sockets and FIFOs in it, even read-only; an overlay has inodes of its
 // own. Its top layer, the mask, is where the supervisor hides names.
 func (b *builder) addFolder(i int, target, stage string) error {
-	var stat unix.Stat_t
-	if err := unix.Stat(b.sources[i], &stat); err != nil {
-		return err
-	}
-	if err := errors.Join(unix.Mkdir(Mask(i), 0o700), unix.Chmod(Mask(i), stat.Mode&0o777|0o700)); err != nil {
-		return err
+	for _, dir := range append([]string{""}, b.layout.Passages(i)...) {
+		var stat unix.Stat_t
+		if err := unix.Stat(b.sources[i]+"/"+dir, &stat); err != nil && dir == "" {
+			return err
+		} // addSources reports a missing passage
+		dir = Mask(i) + "/" + dir
+		if err := errors.Join(unix.Mkdir(dir, 0o700), unix.Chmod(dir, stat.Mode&0o777|0o700)); err != nil {
+			return err
+		}
 	}
 	handle, err := mountOverlay(Mask(i)+":"+b.sources[i], stage, target)
 	if errors.Is(err, unix.EINVAL) {

@@ -3,6 +3,12 @@
 // attached. Names and arguments travel as bytes, since they need not be UTF-8.
 package wire
 
+import (
+	"path"
+	"slices"
+	"strings"
+)
+
 import "syscall"
 
 // ControlFD is init's end of the socket.
@@ -57,6 +63,20 @@ type Layout struct {
 	Etc     []string // more of the host's /etc
 	Files   map[string][]byte
 	TmpSize int64
+}
+
+// Passages returns the folders in source i that lead to another's target, by
+// their paths from it, parents first. A mount keeps them in the overlay's cache,
+// so its top layer must have them from the start, or nothing in them is hidden.
+func (l *Layout) Passages(i int) (dirs []string) {
+	for _, other := range l.Sources {
+		rest, nested := strings.CutPrefix(other.Target, l.Sources[i].Target+"/")
+		for dir := path.Dir(rest); nested && dir != "."; dir = path.Dir(dir) {
+			dirs = append(dirs, dir)
+		}
+	}
+	slices.Sort(dirs)
+	return slices.Compact(dirs)
 }
 
 // Writable lists the host folders that are written: each stage, then the home.
