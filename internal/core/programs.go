@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/links"
 	"agent-supervisor/policy"
 )
 
@@ -24,20 +25,37 @@ func Environment(agent *config.Agent) policy.Environment {
 		env.Mounts = append(env.Mounts, m.Target)
 	}
 	configured, ok := agent.Env["PATH"]
-	if !ok {
+	if !ok && !agent.SamePath {
 		return env
 	}
 	folders := slices.Concat(filepath.SplitList(configured), []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"})
 	env.LookPath = func(name string) (string, bool) {
 		for _, folder := range folders {
 			inside := path.Join(folder, name)
-			if info, err := os.Stat(hostPath(agent, env.Workspace, inside)); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
+			file := hostPath(agent, env.Workspace, inside)
+			if !isProgram(file) {
+				continue
+			}
+			if !agent.SamePath || config.Inside(inside, env.Workspace) {
 				return inside, true
+			}
+			// A link into the workspace, as `npm link` makes, runs what the session put there.
+			route, _ := links.Follow(file)
+			steps := route.In(env.Workspace)
+			if len(steps) == 0 {
+				return inside, true
+			} else if i := slices.IndexFunc(steps, isProgram); i >= 0 {
+				return steps[i], true
 			}
 		}
 		return "", false
 	}
 	return env
+}
+
+func isProgram(file string) bool {
+	info, err := os.Stat(file)
+	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
 }
 
 // hostPath returns the host file behind a sandbox path that is searched, or "".

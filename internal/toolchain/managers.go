@@ -36,7 +36,7 @@ func (f *finder) knownManagers() []manager {
 	var present []manager
 	for _, m := range managers {
 		if r, ok := f.trusted(m.root); ok {
-			m.root = r.real
+			m.root = r.Real
 			present = append(present, m)
 		}
 	}

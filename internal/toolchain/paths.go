@@ -7,55 +7,14 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"agent-supervisor/internal/links"
 )
-
-// maxLinks is the kernel's limit on the links in one path.
-const maxLinks = 40
-
-// route is where a path leads, and the links that it goes through.
-type route struct {
-	real  string
-	links []string
-}
-
-// follow is filepath.EvalSymlinks, but also tells where each link is: a link
-// works in the sandbox only if its own folder is shown, and one that lies in
-// the project may have been planted.
-func follow(path string) (route, bool) {
-	if !filepath.IsAbs(path) {
-		return route{}, false
-	}
-	r := route{real: "/"}
-	for rest := strings.Split(path, "/"); len(rest) > 0; {
-		next := filepath.Join(r.real, rest[0])
-		rest = rest[1:]
-		if next == r.real {
-			continue
-		}
-		info, err := os.Lstat(next)
-		if err != nil {
-			return route{}, false
-		}
-		if info.Mode()&os.ModeSymlink == 0 {
-			r.real = next
-			continue
-		}
-		target, err := os.Readlink(next)
-		if r.links = append(r.links, next); err != nil || len(r.links) > maxLinks {
-			return route{}, false
-		}
-		if filepath.IsAbs(target) {
-			r.real = "/"
-		}
-		rest = append(strings.Split(target, "/"), rest...)
-	}
-	return r, true
-}
 
 // realOr resolves a path, or cleans it if it leads nowhere.
 func realOr(path string) string {
-	if r, ok := follow(path); ok {
-		return r.real
+	if r, ok := links.Follow(path); ok {
+		return r.Real
 	}
 	return filepath.Clean(path)
 }

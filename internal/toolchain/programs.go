@@ -16,19 +16,19 @@ var prefixParts = []string{"bin", "lib", "lib64", "libexec", "include", "share"}
 // links lead to other installations.
 func (f *finder) programs(folder string) (loose bool) {
 	r, ok := f.trusted(folder)
-	if !ok || within(r.real, f.project) || withinAny(r.real, systemFolders) {
+	if !ok || within(r.Real, f.project) || withinAny(r.Real, systemFolders) {
 		return false
 	}
-	root, base := filepath.Split(r.real)
+	root, base := filepath.Split(r.Real)
 	root = filepath.Clean(root)
-	if f.managed(r.real) || (base == "bin" || base == "condabin") && f.installation(root) || f.underOpt(r.real) {
+	if f.managed(r.Real) || (base == "bin" || base == "condabin") && f.installation(root) || f.underOpt(r.Real) {
 		return false
 	}
 	name := f.nameOf(root)
 	if base != "bin" && base != "sbin" {
-		name = f.nameOf(r.real)
+		name = f.nameOf(r.Real)
 	}
-	if !f.show(name, r.real) {
+	if !f.show(name, r.Real) {
 		return false
 	}
 	// The lib beside ~/bin may be anything, and a checkout is not an installation.
@@ -111,10 +111,10 @@ func (f *finder) linkedPrograms(folders []string) {
 // among other files, as a script in a checkout does, is left out with them.
 func (f *finder) linkedProgram(link string) {
 	r, ok := f.trusted(link)
-	if !ok || len(r.links) == 0 {
+	if !ok || len(r.Links) == 0 {
 		return
 	}
-	for _, step := range append(r.links, r.real) {
+	for _, step := range append(r.Links, r.Real) {
 		if f.visible(step) || f.managed(step) {
 			continue
 		}

@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"agent-supervisor/internal/links"
 )
 
 // maxSubfolders bounds the search for the parts of a project.
@@ -41,10 +43,10 @@ func (f *finder) projectInterpreters() {
 func (f *finder) baseInterpreter(venv string) {
 	python := realOr(filepath.Join(venv, "bin/python"))
 	for _, bin := range []string{filepath.Dir(python), setting(filepath.Join(venv, "pyvenv.cfg"), "home")} {
-		r, ok := follow(bin)
-		root := filepath.Dir(r.real)
+		r, ok := links.Follow(bin)
+		root := filepath.Dir(r.Real)
 		switch {
-		case !ok || f.visible(r.real) || within(f.home, root) || !isPython(root) || f.managed(root):
+		case !ok || f.visible(r.Real) || within(f.home, root) || !isPython(root) || f.managed(root):
 		case exists(root, "conda-meta"):
 			f.conda(root)
 		default:

@@ -4,6 +4,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"agent-supervisor/internal/links"
 )
 
 var (
@@ -66,17 +68,17 @@ func (f *finder) show(name, folder string) bool {
 	if !ok {
 		return false
 	}
-	if f.visible(r.real) {
+	if f.visible(r.Real) {
 		return true
 	}
-	if info, err := os.Lstat(r.real); err != nil || !info.IsDir() || f.private.forbids(r.real) {
+	if info, err := os.Lstat(r.Real); err != nil || !info.IsDir() || f.private.forbids(r.Real) {
 		return false
 	}
-	f.Toolchains = slices.DeleteFunc(f.Toolchains, func(t Toolchain) bool { return within(t.Folder, r.real) })
+	f.Toolchains = slices.DeleteFunc(f.Toolchains, func(t Toolchain) bool { return within(t.Folder, r.Real) })
 	if len(f.Toolchains) == maxFolders {
 		return false
 	}
-	f.Toolchains = append(f.Toolchains, Toolchain{name, r.real})
+	f.Toolchains = append(f.Toolchains, Toolchain{name, r.Real})
 	return true
 }
 
@@ -95,9 +97,9 @@ func (f *finder) showAround(name, folder string, secrets []string) {
 }
 
 // trusted follows a path, unless the project has a say in where it leads.
-func (f *finder) trusted(path string) (route, bool) {
-	r, ok := follow(path)
-	return r, ok && !slices.ContainsFunc(r.links, func(link string) bool { return within(link, f.project) })
+func (f *finder) trusted(path string) (links.Route, bool) {
+	r, ok := links.Follow(path)
+	return r, ok && !r.Planted(f.project)
 }
 
 // visible reports whether the sandbox will have a real path.
@@ -109,15 +111,15 @@ func (f *finder) visible(path string) bool {
 // inside returns a path that leads in the sandbox to where path does on the
 // host: itself if every link on the way is visible, and else its real path.
 func (f *finder) inside(path string) (string, bool) {
-	r, ok := follow(path)
+	r, ok := links.Follow(path)
 	switch {
 	case !ok:
 		// A build may yet make it, as npm does node_modules/.bin.
 		return filepath.Clean(path), filepath.IsAbs(path) && within(filepath.Clean(path), f.project)
-	case !f.visible(r.real):
+	case !f.visible(r.Real):
 		return "", false
-	case slices.ContainsFunc(r.links, func(link string) bool { return !f.visible(link) }):
-		return r.real, true
+	case slices.ContainsFunc(r.Links, func(link string) bool { return !f.visible(link) }):
+		return r.Real, true
 	}
 	return filepath.Clean(path), true
 }
