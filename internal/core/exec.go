@@ -175,8 +175,13 @@ func (a *attempt) run(ctx context.Context, req Request, agent *config.Agent, ver
 // existsInside asks init about a path, which runs no program. It says yes if
 // init cannot tell, so that nothing is called missing on a guess.
 func existsInside(ctx context.Context, box *sandbox.Sandbox, path string) bool {
-	matches, err := box.Glob(ctx, strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`).Replace(path))
+	matches, err := box.Glob(ctx, globLiteral(path))
 	return err != nil || len(matches) > 0
+}
+
+// globLiteral returns the pattern that matches only path.
+func globLiteral(path string) string {
+	return strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`).Replace(path)
 }
 
 func (a *attempt) limitReason(limit string, limits config.Limits) string {

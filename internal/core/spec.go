@@ -63,5 +63,9 @@ func addRepository(spec *sandbox.Spec, cfg *config.Config, agent *config.Agent) 
 		return nil
 	}
 	spec.Repository = dir
-	return cfg.CheckAgentFolders(&config.Agent{Name: agent.Name, Mounts: []config.Mount{{Source: dir}}})
+	neighbours, err := gitdata.Neighbours(dir, agent.Workdir())
+	for _, path := range neighbours {
+		spec.Hide = append(spec.Hide, globLiteral(path))
+	}
+	return cmp.Or(err, cfg.CheckAgentFolders(&config.Agent{Name: agent.Name, Mounts: []config.Mount{{Source: dir}}}))
 }

@@ -3,6 +3,7 @@ package gitdata
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 )
@@ -46,6 +47,29 @@ func LinkedFolders(folder string) (ownDir, commonDir string, ok bool) {
 		return "", "", false
 	}
 	return own, common, true
+}
+
+// ownNames is what git keeps at the top of its folder, by gitrepository-layout(5).
+const ownNames = `HEAD FETCH_HEAD ORIG_HEAD branches common config config.worktree description hooks index info lfs logs
+	modules objects packed-refs refs reftable remotes rr-cache shallow worktrees`
+
+// Neighbours returns what else a repository holds, if the work tree lies in it: a
+// bare one is often the home of all its worktrees. Both paths are real.
+func Neighbours(commonDir, worktree string) (paths []string, err error) {
+	for ; strings.HasPrefix(worktree, commonDir+"/"); worktree = filepath.Dir(worktree) {
+		dir := filepath.Dir(worktree)
+		entries, err := os.ReadDir(dir)
+		if err != nil {
+			return nil, err
+		}
+		for _, entry := range entries {
+			name := entry.Name()
+			if name != filepath.Base(worktree) && (dir != commonDir || !slices.Contains(strings.Fields(ownNames), name)) {
+				paths = append(paths, dir+"/"+name)
+			}
+		}
+	}
+	return paths, nil
 }
 
 // Folders returns the real paths to which the .git of a work tree leads, or "".

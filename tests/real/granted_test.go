@@ -29,3 +29,22 @@ func TestALinkIntoTheWorkspaceIsNoInstalledProgram(t *testing.T) {
 		in.Run("exec", "--", "direct", "x").Want(t, 0, "x\n")
 	})
 }
+
+func TestWhatLiesInABareRepositoryStaysOut(t *testing.T) {
+	need(t, "git")
+	harness.EachUser(t, func(t *testing.T, in *harness.Install) {
+		in.Write("home/.gitconfig", identity)
+		onHost(t, in, `git init -q; git commit -q --allow-empty -m one; git clone -q --bare . '../b[a]re'; cd '../b[a]re'
+			for name in top trees/mine trees/other; do git worktree add -q $name; done
+			for file in notes top/draft trees/other/draft; do echo canary >$file; done`)
+		for _, tree := range []string{"b[a]re/trees/mine", "b[a]re/top"} {
+			here(in, tree, `echo x >file; git add file; git commit -qm two; git log --format=%s
+				grep -rl canary "$(git rev-parse --git-common-dir)" --exclude-dir="${PWD##*/}" || :`).Want(t, 0, "two\none\n")
+			runIn(in, tree, "workspace", "apply", "--here", "--yes").WantCode(t, 0)
+		}
+		const check = "cd '../b[a]re'; git log --format=%s mine; git -C trees/mine status --porcelain; cat notes trees/other/draft"
+		if got := onHost(t, in, check); got != "two\none\ncanary\ncanary\n" {
+			t.Errorf("after the apply: %q", got)
+		}
+	})
+}
