@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"agent-supervisor/internal/links"
 	"agent-supervisor/internal/stricttoml"
 )
 
@@ -31,10 +32,11 @@ func Files(ctx context.Context, folder string) map[string][]byte {
 	var text strings.Builder
 	home, _ := os.UserHomeDir() // without one there is no ignore file
 	ignore := filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), home+"/.config"), "git/ignore")
-	// Each entry is its scope, a NUL, its key, a newline, its value and a NUL.
+	project, _ := filepath.EvalSymlinks(folder) // "" holds every path
+	// Each entry is its scope, a NUL, its file, a NUL, its key, a newline, its value and a NUL.
 	fields := strings.Split(read(ctx, folder), "\x00")
-	for i := 0; i+1 < len(fields); i += 2 {
-		key, value, hasValue := strings.Cut(fields[i+1], "\n")
+	for i := 0; i+2 < len(fields); i += 3 {
+		key, value, hasValue := strings.Cut(fields[i+2], "\n")
 		section, name, _ := strings.Cut(key, ".")
 		switch {
 		case fields[i] != "global" && fields[i] != "system":
@@ -44,13 +46,18 @@ func Files(ctx context.Context, folder string) map[string][]byte {
 			if ignore = value; strings.HasPrefix(value, "~/") {
 				ignore = home + value[1:]
 			}
+			// The file is copied into the sandbox, so the project must not choose it,
+			// neither by a setting that the user includes nor by a link.
+			if origin, ok := links.Follow(strings.TrimPrefix(fields[i+1], "file:")); !ok || len(origin.In(project)) > 0 {
+				ignore = ""
+			}
 		case hasValue:
 			fmt.Fprintf(&text, "[%s]\n\t%s = \"%s\"\n", section, name, strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(value))
 		}
 	}
 	files := map[string][]byte{}
-	if filepath.IsAbs(ignore) {
-		if data, err := stricttoml.ReadFile(ignore); err == nil {
+	if route, ok := links.Follow(ignore); ok && !route.Planted(project) {
+		if data, err := stricttoml.ReadFile(route.Real); err == nil {
 			files[ignorePath] = data
 			fmt.Fprintf(&text, "[core]\n\texcludesFile = %s\n", ignorePath)
 		}
@@ -68,7 +75,7 @@ func read(ctx context.Context, folder string) string {
 	defer cancel()
 	for _, dir := range []string{"/usr/local/bin", "/usr/bin"} {
 		if git, err := exec.LookPath(dir + "/git"); err == nil {
-			out, _ := exec.CommandContext(ctx, git, "--no-pager", "-C", folder, "config", "--null", "--show-scope", "--get-regexp", wanted).Output() // it fails if none is set
+			out, _ := exec.CommandContext(ctx, git, "--no-pager", "-C", folder, "config", "--null", "--show-scope", "--show-origin", "--get-regexp", wanted).Output() // it fails if none is set
 			return string(out)
 		}
 	}

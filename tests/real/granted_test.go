@@ -48,3 +48,22 @@ func TestWhatLiesInABareRepositoryStaysOut(t *testing.T) {
 		}
 	})
 }
+
+func TestAProjectCannotChooseTheIgnoreFile(t *testing.T) {
+	need(t, "git")
+	harness.EachUser(t, func(t *testing.T, in *harness.Install) {
+		key := in.Write("home/.ssh/key", "canary\n")
+		const show = "cat /etc/gitignore 2>/dev/null || :"
+		// The user keeps their settings in the project, as in a repository of dotfiles.
+		in.Write("home/.gitconfig", "[core]\nexcludesFile = ~/ignore\n")
+		onHost(t, in, "git init -q; echo '*.swp' >ignore; ln -s $PWD/ignore ../home/ignore")
+		here(in, "workspace", show).Want(t, 0, "*.swp\n")
+		onHost(t, in, "ln -sf "+key+" ignore")
+		here(in, "workspace", "true").WantCode(t, 0)
+		here(in, "workspace", show).Want(t, 0, "")
+
+		in.Write("home/.gitconfig", "[include]\npath = "+in.Workspace+"/settings\n")
+		in.Write("workspace/settings", "[user]\nname = Ana\n[core]\nexcludesFile = "+key+"\n")
+		here(in, "workspace", show+"; git config user.name").Want(t, 0, "Ana\n")
+	})
+}
