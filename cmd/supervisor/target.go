@@ -73,7 +73,7 @@ func findToolchains(here *config.Here) string {
 		}
 		here.Toolchains, folders[t.Name] = append(here.Toolchains, t.Folder), append(folders[t.Name], t.Folder)
 	}
-	if here.Env = found.Env; len(names) == 0 {
+	if here.Env, here.Loose = found.Env, found.Loose; len(names) == 0 {
 		return ""
 	}
 	for i, name := range names {

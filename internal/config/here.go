@@ -23,6 +23,8 @@ type Here struct {
 	// Toolchains are folders to show read-only, and Env is what they need.
 	Toolchains []string          `json:"toolchains,omitempty"`
 	Env        map[string]string `json:"env,omitempty"`
+	// Loose lists those of the toolchains in which secrets are hidden all the same.
+	Loose []string `json:"loose,omitempty"`
 }
 
 // Name returns the name of the folder's agent that starts from a configured one.
@@ -78,7 +80,7 @@ func (c *Config) AgentAt(name string, here *Here) (*Agent, error) {
 		if !filepath.IsAbs(dir) || holdsHome(dir) {
 			return nil, fault.Errorf("%.200q cannot be a toolchain", dir).Hint("give an absolute path, and not the home folder")
 		}
-		a.Mounts = append(a.Mounts, Mount{Source: dir, Toolchain: true})
+		a.Mounts = append(a.Mounts, Mount{Source: dir, Toolchain: !slices.Contains(here.Loose, dir)})
 	}
 	if a.Policy, err = herePolicy(here.Preset); err != nil {
 		return nil, err

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
@@ -84,7 +85,11 @@ func starter(wanted Here) ([]byte, error) {
 	if len(wanted.Toolchains) > 0 {
 		body = strings.Replace(body, starterMounts, "", 1) + "mounts = [           # read-only, each at its own path\n"
 		for _, dir := range wanted.Toolchains {
-			body += "  { " + strings.TrimSpace(tomlKeys(map[string]string{"source": dir})) + ", toolchain = true },\n"
+			body += "  { " + strings.TrimSpace(tomlKeys(map[string]string{"source": dir}))
+			if !slices.Contains(wanted.Loose, dir) {
+				body += ", toolchain = true"
+			}
+			body += " },\n"
 		}
 		body += "]\n"
 	}

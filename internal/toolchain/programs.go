@@ -31,6 +31,7 @@ func (f *finder) programs(folder string) (loose bool) {
 	if !f.show(name, r.Real) {
 		return false
 	}
+	f.Loose = append(f.Loose, r.Real)
 	// The lib beside ~/bin may be anything, and a checkout is not an installation.
 	if base == "bin" && !slices.Contains(f.private.mixed, root) && root != filepath.Join(f.home, ".local") && !exists(root, ".git") {
 		f.prefix(name, root)

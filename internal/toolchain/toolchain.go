@@ -21,6 +21,9 @@ type Found struct {
 	// Toolchains are real directories that overlap neither each other, the
 	// project nor the system's folders.
 	Toolchains []Toolchain
+	// Loose lists the folders of PATH that are of no known kind. One may hold
+	// anything beside its programs, so it must be searched for secrets.
+	Loose []string
 	// Env has PATH, and the variables by which the toolchains find their parts.
 	Env map[string]string
 }

@@ -1,6 +1,7 @@
 package real
 
 import (
+	"os"
 	"testing"
 
 	"agent-supervisor/tests/internal/harness"
@@ -65,5 +66,20 @@ func TestAProjectCannotChooseTheIgnoreFile(t *testing.T) {
 		in.Write("home/.gitconfig", "[include]\npath = "+in.Workspace+"/settings\n")
 		in.Write("workspace/settings", "[user]\nname = Ana\n[core]\nexcludesFile = "+key+"\n")
 		here(in, "workspace", show+"; git config user.name").Want(t, 0, "Ana\n")
+	})
+}
+
+func TestSecretsInAFolderOfScriptsAreHidden(t *testing.T) {
+	harness.EachUser(t, func(t *testing.T, in *harness.Install) {
+		unconfigured(in)
+		harness.Check(t, os.Chmod(in.Write("home/scripts/greet", "#!/bin/sh\necho hello\n"), 0o755))
+		for _, name := range []string{".envrc", ".env.production", "deploy/.env", "deploy/.ssh/key"} {
+			in.Write("home/scripts/"+name, "canary")
+		}
+		in.Env = append(in.Env, "PATH="+in.Path("home/scripts")+":/usr/bin:/bin")
+		look := "greet; grep -rl canary " + in.Path("home/scripts") + " || :"
+		here(in, "workspace", look).Want(t, 0, "hello\n")
+		runIn(in, "workspace", "init", "--preset", "develop").WantCode(t, 0)
+		in.Run("exec", "--yes", "--", "sh", "-c", look).Want(t, 0, "hello\n")
 	})
 }
