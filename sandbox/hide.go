@@ -62,6 +62,9 @@ func newMask(spec *Spec, layout *wire.Layout, i, scratch int) *mask {
 	if len(spec.Hide) > 0 && source.Target != inbox && !unsearched {
 		m.source.Patterns = secrets.Compile(spec.Hide)
 	}
+	if source.Stage == "" {
+		m.source.Strict = secrets.Compile(spec.HideTracked)
+	}
 	return m
 }
 

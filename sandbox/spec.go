@@ -50,6 +50,9 @@ type Spec struct {
 	// Hide lists names or relative paths (".ssh", ".env.*", ".config/gh") to
 	// cover up inside the workspace and the mounts. It is best effort.
 	Hide []string
+	// HideTracked lists those of Hide that hold for a file that git tracks too,
+	// except in a staged folder, where a commit would then delete it.
+	HideTracked []string
 	// Unsearched holds the targets of mounts, such as toolchains and package
 	// caches, in which nothing is hidden or searched for.
 	Unsearched []string

@@ -18,7 +18,7 @@ func (p *Pipeline) agentSpec(gen *generation, agent *config.Agent) (sandbox.Spec
 	cfg, limits := gen.config, agent.Limits
 	spec := sandbox.Spec{
 		Workspace: agent.Workspace, SamePath: agent.SamePath, Debug: agent.Debug, Etc: agent.Etc,
-		Hide: agent.Hidden(),
+		Hide: agent.Hidden(), HideTracked: agent.Hide,
 		Limits: sandbox.Limits{
 			Memory: int64(limits.Memory), Pids: limits.Pids, CPUs: limits.CPUs,
 			Tmp: int64(limits.Tmp), Stage: int64(limits.Stage), Home: int64(limits.Home),

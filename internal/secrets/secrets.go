@@ -57,6 +57,8 @@ type Verdict struct {
 type Source struct {
 	Path     string
 	Patterns *Patterns
+	// Strict, if set, has those of Patterns that hide what git tracks too.
+	Strict *Patterns
 	// Beside holds the other host folders that it shows. If the repository of a
 	// linked worktree is among them, its history can be read.
 	Beside []string
@@ -103,6 +105,9 @@ func (j *Judge) Consulted() []string { return j.consulted }
 func (j *Judge) Decide(path string) Verdict {
 	if !j.source.Patterns.cover(j.source.Path, path) {
 		return Verdict{Kind: Shown}
+	}
+	if strict := j.source.Strict; strict != nil && strict.cover(j.source.Path, path) {
+		return Verdict{Kind: Hidden}
 	}
 	var doubt error
 	dir, _ := cutLast(path)

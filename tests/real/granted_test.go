@@ -83,3 +83,18 @@ func TestSecretsInAFolderOfScriptsAreHidden(t *testing.T) {
 		in.Run("exec", "--yes", "--", "sh", "-c", look).Want(t, 0, "hello\n")
 	})
 }
+
+func TestANameInHideStaysOutOfReadOnlyFolders(t *testing.T) {
+	need(t, "git")
+	harness.EachUser(t, func(t *testing.T, in *harness.Install) {
+		in.Write("home/.gitconfig", identity)
+		onHost(t, in, `git init -q; mkdir private .docker; for file in payroll.csv private/a .docker/payroll.csv; do echo canary >$file; done
+			echo public >.npmrc; echo public >.docker/file; git add .; git commit -qm one; git clone -q . ../data`)
+		const keys = "hide = ['payroll.csv', 'private']\nmounts = [{ source = 'data', target = '/data' }]\n"
+		in.Configure(harness.DefaultAgent + keys)
+		shell(in, "cat .npmrc .docker/file; grep -rl canary . /data || :").Want(t, "public\npublic\n")
+		// In a staged one, git would commit its absence.
+		in.Configure(staged + keys)
+		shell(in, "git status --porcelain; grep -rl canary /data || :").Want(t, "")
+	})
+}
