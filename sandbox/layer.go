@@ -52,7 +52,7 @@ func (l *layer) write(want map[string]cover) error {
 	}
 	for _, path := range l.passages {
 		if c, ok := want[path]; ok && c.kind != unix.S_IFDIR {
-			return fmt.Errorf("cannot hide %q, since the workspace or a mount lies in it\nhint: mount a narrower folder, or add its name to reveal", path)
+			return fault.Errorf("cannot hide %q, since the workspace or a mount lies in it", path).Hint("mount a narrower folder, or add its name to reveal")
 		}
 	}
 	isPassage := func(path string) bool { return slices.Contains(l.passages, path) }
