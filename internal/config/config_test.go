@@ -40,7 +40,7 @@ func mustLoad(t *testing.T, path string) *Config {
 func TestDefaults(t *testing.T) {
 	c := mustLoad(t, write(t, map[string]string{fileName: ""}))
 	a := c.Agents[DefaultAgent]
-	want := Limits{Timeout: Duration{10 * time.Second}, Memory: 512 << 20, Pids: 128, CPUs: 2, Output: 8 << 20, Tmp: 256 << 20, Stage: 2 << 30}
+	want := Limits{Timeout: Duration{10 * time.Second}, Memory: 512 << 20, Pids: 128, CPUs: 2, Output: 8 << 20, Tmp: 256 << 20, Stage: 2 << 30, Home: 10 << 30}
 	if a.Limits != want || a.Access != ReadOnly || a.Policy.Name() != "inspect" || a.Model.Name != "qwen3:8b" {
 		t.Errorf("default agent: %+v", a)
 	}
@@ -92,7 +92,7 @@ func TestMistakesNameTheirCause(t *testing.T) {
 		`agents.a.limits.pids = -1`:                                       "limits.pids",
 		`agents.a.limits.cpus = nan`:                                      "limits.cpus",
 		`agents.a.reveal = [".shh"]`:                                      ".ssh",
-		`agents.a.mounts = [{ source = "d", target = "d" }]`:              "absolute target",
+		`agents.a.mounts = [{ source = "d", target = "d" }]`:              "target must be absolute",
 		`agents.a.mounts = [{ source = "d", target = "/usr" }]`:           "overlaps",
 		`agents.a.mounts = [{ source = "d", target = "/x/../proc/1" }]`:   "overlaps /proc",
 		`routes = [{ agent = "nobody" }]`:                                 "the agents are default",
