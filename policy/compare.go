@@ -23,7 +23,7 @@ type Difference struct {
 func (p *Policy) Beyond(base *Policy) []Difference {
 	var found []Difference
 	for ; base != nil; base = base.also {
-		for _, d := range slices.Concat(p.settingsBeyond(base), p.rulesBeyond(base)) {
+		for _, d := range slices.Concat(p.settingsBeyond(base), p.rulesBeyond(base), p.childrenBeyond(base)) {
 			if !slices.Contains(found, d) {
 				found = append(found, d)
 			}
@@ -34,19 +34,87 @@ func (p *Policy) Beyond(base *Policy) []Difference {
 
 func (p *Policy) settingsBeyond(base *Policy) []Difference {
 	var found []Difference
-	if p.pipelines && !base.pipelines {
+	if p.Pipelines() && !base.Pipelines() {
 		found = append(found, Difference{Subject: "pipelines", Strict: "false", Loose: "true"})
 	}
-	if p.globs && !base.globs {
+	if p.Globs() && !base.Globs() {
 		found = append(found, Difference{Subject: "globs", Strict: "false", Loose: "true"})
 	}
-	if p.anyChild && !base.anyChild {
-		found = append(found, Difference{Subject: "children", Strict: "listed", Loose: "any"})
+	if p.shell && !base.shell {
+		found = append(found, Difference{Subject: "shell", Strict: "false", Loose: "true"})
+	}
+	switch {
+	case base.anyChild:
+	case p.checked && base.checked:
+		if p.unlisted > base.unlisted {
+			found = append(found, Difference{Subject: "unlisted_children", Strict: base.unlisted.String(), Loose: p.unlisted.String()})
+		}
+	case p.anyChild, base.checked, p.checked && p.unlisted != Deny:
+		found = append(found, Difference{Subject: "children", Strict: base.childrenKey(), Loose: p.childrenKey()})
 	}
 	if p.write > base.write {
 		found = append(found, Difference{Subject: "write", Strict: base.write.String(), Loose: p.write.String()})
 	}
 	return found
+}
+
+func (p *Policy) childrenKey() string {
+	switch {
+	case p.checked:
+		return "checked"
+	case p.anyChild:
+		return "any"
+	}
+	return "listed"
+}
+
+// childrenBeyond lists the restrictions of base that p drops. Where children are
+// checked, a rule restricts more than it names: unlisted children, the program
+// under another rule's name, and a subcommand behind options.
+func (p *Policy) childrenBeyond(base *Policy) []Difference {
+	if !p.checked || !base.checked {
+		return nil
+	}
+	weakest := p.unlisted
+	for _, r := range p.rules {
+		weakest = max(weakest, p.ceiling(r))
+	}
+	var found []Difference
+	for _, b := range base.rules {
+		listed := slices.ContainsFunc(p.rules, func(r Rule) bool { return r.admits() && programsOverlap(r.Program, b.Program) })
+		for _, part := range b.split() {
+			part.restrictions(func(option string, was Decision) {
+				if now := min(weakest, p.limit(part, part.Program, option)); now > was {
+					subject := part.subject(option)
+					if !listed && p.unlisted <= was {
+						subject += " under another name"
+					}
+					found = append(found, Difference{subject, was.String(), now.String(), risk(part.Program)})
+				}
+			})
+		}
+	}
+	return found
+}
+
+// restrictions yields each bound that r sets, with its option if it has one.
+func (r *Rule) restrictions(yield func(option string, bound Decision)) {
+	if len(r.Options) == 0 {
+		yield("", r.Decision)
+	}
+	for _, option := range r.Options {
+		yield(option, r.Decision)
+	}
+	for _, option := range r.DenyOptions {
+		yield(option, Deny)
+	}
+}
+
+func (r *Rule) subject(option string) string {
+	if option == "" {
+		return r.usage()
+	}
+	return r.usage() + " with " + show(option)
 }
 
 // rulesBeyond rests on two conditions. What p admits, base must admit; and where
@@ -59,11 +127,7 @@ func (p *Policy) rulesBeyond(base *Policy) []Difference {
 		}
 		note := func(part Rule, option string, was Decision) {
 			if now := p.limit(part, r.Program, option); now > was {
-				subject := part.usage()
-				if option != "" {
-					subject += " with " + show(option)
-				}
-				found = append(found, Difference{subject, was.String(), now.String(), risk(part.Program)})
+				found = append(found, Difference{part.subject(option), was.String(), now.String(), risk(part.Program)})
 			}
 		}
 		for _, part := range r.split() {
@@ -72,18 +136,8 @@ func (p *Policy) rulesBeyond(base *Policy) []Difference {
 				continue
 			}
 			for _, b := range base.rules {
-				shared, ok := part.intersect(b)
-				if !ok {
-					continue
-				}
-				if len(b.Options) == 0 {
-					note(shared, "", b.Decision)
-				}
-				for _, option := range b.Options {
-					note(shared, option, b.Decision)
-				}
-				for _, option := range b.DenyOptions {
-					note(shared, option, Deny)
+				if shared, ok := part.intersect(b); ok {
+					b.restrictions(func(option string, was Decision) { note(shared, option, was) })
 				}
 			}
 		}

@@ -11,12 +11,12 @@ import (
 // DecideLine reads line as a shell would, short of everything that needs a
 // shell, and decides on it.
 func (p *Policy) DecideLine(line string, env Environment) Verdict {
-	commands, err := parse(line, p.pipelines)
+	commands, err := parse(line, p.Pipelines())
 	if err != nil {
 		return refusal(err)
 	}
 	// A program that no arguments could get admitted is not worth a sandbox.
-	if p.globs && env.Glob != nil && p.listsAll(commands, env) {
+	if p.Globs() && env.Glob != nil && p.listsAll(commands, env) {
 		if err := expand(commands, env.Glob); err != nil {
 			return refusal(err)
 		}
@@ -47,42 +47,45 @@ func (p *Policy) listsAll(commands []command, env Environment) bool {
 }
 
 func (p *Policy) decide(commands []command, env Environment) Verdict {
-	var verdict Verdict
+	var all tally
 	var stages []Stage
-	for i, c := range commands {
+	for _, c := range commands {
 		prog := resolve(c.words[0], env)
 		stages = append(stages, Stage{Path: prog.path, Argv: c.words})
-		for layer := p; layer != nil; layer = layer.also {
-			if v := layer.decideStage(prog, c.words); i == 0 && layer == p || v.Decision < verdict.Decision {
-				verdict = v
-			}
-		}
+		all.add(p.decideFirst(prog, c.words, env))
 	}
+	verdict := all.verdict()
 	verdict.Stages = stages
 	return verdict
 }
 
+// decideFirst is the verdict of all layers on a command as it is written.
+func (p *Policy) decideFirst(prog program, argv []string, env Environment) Verdict {
+	var all tally
+	for layer := p; layer != nil; layer = layer.also {
+		all.add(layer.decideStage(prog, argv))
+		if layer.checked { // What would restrict it as a child does so now.
+			child := Child{Path: prog.path, File: cmp.Or(env.follow(prog.path), prog.path), Argv: argv, Dir: env.Workspace}
+			all.add(layer.decideChild(child, env, true))
+		}
+	}
+	return all.verdict()
+}
+
 func (p *Policy) decideStage(prog program, argv []string) Verdict {
-	var best Verdict
-	var bestRule *Rule
+	var best choice
 	admitted := false
 	for i := range p.rules {
 		r := &p.rules[i]
-		v, ok := r.judge(prog, argv[1:])
-		if !ok {
-			continue
-		}
-		admitted = admitted || r.admits() && prog.is(r.Program)
-		// Ties go to the more specific rule, so that order decides nothing.
-		if bestRule == nil || cmp.Or(cmp.Compare(v.Decision, best.Decision),
-			cmp.Compare(bestRule.specificity(), r.specificity()), cmp.Compare(r.ID, bestRule.ID)) < 0 {
-			best, bestRule = v, r
+		if v, ok := r.judge(prog, argv[1:]); ok {
+			admitted = admitted || r.admits() && prog.is(r.Program)
+			best.consider(r, v)
 		}
 	}
-	if bestRule == nil || !admitted && best.Decision != Deny {
+	if best.rule == nil || !admitted && best.verdict.Decision != Deny {
 		return Verdict{Reason: p.whyUnlisted(prog, argv[0])}
 	}
-	return best
+	return best.verdict
 }
 
 func (p *Policy) whyUnlisted(prog program, word string) string {

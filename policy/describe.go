@@ -39,7 +39,7 @@ func (p *Policy) Describe() string {
 	default:
 		text += "Every other program is denied.\n"
 	}
-	return text + listLine("Always denied", restricted) + p.describeSyntax()
+	return text + listLine("Always denied", restricted) + p.describeChildren() + p.describeSyntax()
 }
 
 func listLine(title string, items []string) string {
@@ -49,14 +49,25 @@ func listLine(title string, items []string) string {
 	return title + ": " + strings.Join(slices.Compact(slices.Sorted(slices.Values(items))), ", ") + ".\n"
 }
 
+func (p *Policy) describeChildren() string {
+	if !p.ChecksChildren() {
+		return ""
+	}
+	unlisted := [...]string{Deny: "is denied", Ask: "needs approval", Allow: "runs"}[p.UnlistedChildren()]
+	return "The same rules hold for every program that a command starts, at any depth; there, one that is not listed " + unlisted + ".\n"
+}
+
 func (p *Policy) describeSyntax() string {
+	if p.shell {
+		return "A line may use bash's syntax and builtins. Each line starts afresh: cd and variables do not carry over."
+	}
 	text := "There is no shell: quotes work, but ; && || & < > $VARIABLE $(...) NAME=value ~ and cd do not."
-	if p.pipelines {
+	if p.Pipelines() {
 		text += " Commands may be joined with |."
 	} else {
 		text += " Nor does |, so send one command at a time."
 	}
-	if p.globs {
+	if p.Globs() {
 		return text + " Unquoted * ? [ ] expand to file names."
 	}
 	return text + " Patterns such as *.txt are not expanded."
@@ -90,7 +101,13 @@ func (p *Policy) Warnings() []string {
 	if len(fromPreset) > 0 {
 		warnings = append(warnings, "the preset admits shells, interpreters and other programs that run code or delete files: "+strings.Join(fromPreset, ", "))
 	}
-	if runsCode {
+	if p.checked && p.unlisted == Allow {
+		warnings = append(warnings, `with unlisted_children = "allow", a rule that asks or denies does not stop a renamed copy of its program, or code that does the same work itself`)
+	}
+	switch {
+	case runsCode && p.checked:
+		warnings = append(warnings, "once code runs, the policy sees only the programs that it starts: the sandbox is the boundary")
+	case runsCode:
 		warnings = append(warnings, "once code runs, the policy does not see what it does: the sandbox is the boundary")
 	}
 	return warnings
@@ -127,8 +144,7 @@ func risk(program string) string {
 	case isFolder:
 		return "which runs every program beneath that folder"
 	}
-	// python3.12 is python.
-	name := strings.TrimRight(path.Base(program), "0123456789.-")
+	name := stem(path.Base(program))
 	for _, class := range [][2]string{
 		{"sh bash rbash dash ash zsh ksh mksh fish csh tcsh pwsh busybox toybox", "a shell, which runs any command"},
 		{"python pypy ipython perl ruby node nodejs deno bun php lua luajit tclsh expect Rscript R julia java awk gawk mawk nawk sed sqlite",

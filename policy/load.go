@@ -28,6 +28,8 @@ type file struct {
 	Pipelines *bool      `toml:"pipelines"`
 	Globs     *bool      `toml:"globs"`
 	Children  *children  `toml:"children"`
+	Unlisted  *Decision  `toml:"unlisted_children"`
+	Shell     *bool      `toml:"shell"`
 	Write     *Decision  `toml:"write"`
 	Rules     []fileRule `toml:"rule"`
 }
@@ -46,11 +48,12 @@ type fileRule struct {
 	NotMatch    []string   `toml:"not_match"`
 }
 
-type children struct{ unrestricted bool }
+type children struct{ unrestricted, checked bool }
 
 func (c *children) UnmarshalText(text []byte) error {
-	if c.unrestricted = string(text) == "any"; !c.unrestricted && string(text) != "listed" {
-		return fault.Errorf("%.40q is not a choice", text).Hint("write \"listed\" or \"any\"")
+	c.unrestricted, c.checked = string(text) == "any", string(text) == "checked"
+	if !c.unrestricted && !c.checked && string(text) != "listed" {
+		return fault.Errorf("%.40q is not a choice", text).Hint("write \"checked\", \"listed\" or \"any\"")
 	}
 	return nil
 }
@@ -139,17 +142,8 @@ func (p *Policy) apply(f *file) error {
 	if f.Version == nil {
 		p.notes = append(p.notes, fmt.Sprintf("policy %q has no version; add version = %d", p.name, formatVersion))
 	}
-	if f.Pipelines != nil {
-		p.pipelines = *f.Pipelines
-	}
-	if f.Globs != nil {
-		p.globs = *f.Globs
-	}
-	if f.Children != nil {
-		p.anyChild = f.Children.unrestricted
-	}
-	if f.Write != nil {
-		p.write = *f.Write
+	if err := p.applySettings(f); err != nil {
+		return err
 	}
 	inherited := slices.Clone(p.rules)
 	seen := map[string]bool{}
@@ -175,6 +169,33 @@ func (p *Policy) apply(f *file) error {
 		}
 	}
 	return nil
+}
+
+func (p *Policy) applySettings(f *file) error {
+	override(&p.pipelines, f.Pipelines)
+	override(&p.globs, f.Globs)
+	override(&p.shell, f.Shell)
+	override(&p.unlisted, f.Unlisted)
+	override(&p.write, f.Write)
+	if f.Children != nil {
+		p.anyChild, p.checked = f.Children.unrestricted, f.Children.checked
+	}
+	switch {
+	case p.shell && !p.checked:
+		return fault.New("shell = true needs children = \"checked\", or what a shell starts would go unchecked").
+			Hint("add children = \"checked\", or write shell = false")
+	case f.Unlisted != nil && !p.checked:
+		return fault.New("unlisted_children has no effect without children = \"checked\"").Hint("add that, or remove unlisted_children")
+	case p.shell && (f.Pipelines != nil && !*f.Pipelines || f.Globs != nil && !*f.Globs):
+		return fault.New("a shell always has pipelines and globs").Hint("remove those keys, or write shell = false")
+	}
+	return nil
+}
+
+func override[T bool | Decision](setting, written *T) {
+	if written != nil {
+		*setting = *written
+	}
 }
 
 // identify gives r, the rule at index in its file, its full id and its key. An

@@ -47,22 +47,6 @@ func (d *Decision) UnmarshalText(text []byte) error {
 	return fault.Errorf("%.40q is not a decision", text).Hint("write \"allow\", \"ask\" or \"deny\"")
 }
 
-// Environment is what a decision needs to know about the sandbox.
-type Environment struct {
-	// LookPath gives the absolute path, as the sandbox sees it, of the program
-	// with a bare name. Nil looks in this machine's system folders.
-	LookPath func(name string) (path string, ok bool)
-	// Glob lists the paths that match a pattern in the syntax of
-	// filepath.Match. Nil leaves patterns as they are.
-	Glob func(pattern string) ([]string, error)
-	// Workspace is the folder that commands start in, if /workspace is only a
-	// link to it. Rules mean the same files under either name.
-	Workspace string
-	// Mounts lists read-only folders. The name of a program in one counts even
-	// if the folder lies in /tmp.
-	Mounts []string
-}
-
 // Verdict is the decision on one command.
 type Verdict struct {
 	Decision Decision
@@ -75,6 +59,9 @@ type Verdict struct {
 	Reason string
 	// Syntax reports that the command was refused before any rule was read.
 	Syntax bool
+	// Questions names, where children are checked, what an Ask verdict asks
+	// about. A yes to it answers a later verdict that has no other questions.
+	Questions []string
 }
 
 // Stage is one program and its arguments, exactly as they were checked.
@@ -91,6 +78,9 @@ type Policy struct {
 	pipelines bool
 	globs     bool
 	anyChild  bool
+	checked   bool
+	unlisted  Decision
+	shell     bool
 	write     Decision
 	rules     []Rule
 	// notes are warnings that arose while reading files.
@@ -103,8 +93,9 @@ type Policy struct {
 // verdicts of a and b. It has the name of a.
 func Stricter(a, b *Policy) *Policy {
 	both := *a
-	both.pipelines = a.pipelines && b.pipelines
-	both.globs = a.globs && b.globs
+	both.pipelines = a.Pipelines() && b.Pipelines()
+	both.globs = a.Globs() && b.Globs()
+	both.shell = a.shell && b.shell
 	both.write = min(a.write, b.write)
 	both.also = b
 	if a.also != nil {
@@ -120,10 +111,13 @@ func (p *Policy) Name() string { return p.name }
 func (p *Policy) Write() Decision { return p.write }
 
 // Pipelines reports whether commands may be joined with "|".
-func (p *Policy) Pipelines() bool { return p.pipelines }
+func (p *Policy) Pipelines() bool { return p.pipelines || p.shell }
 
 // Globs reports whether unquoted patterns are expanded.
-func (p *Policy) Globs() bool { return p.globs }
+func (p *Policy) Globs() bool { return p.globs || p.shell }
+
+// Shell reports whether a line may use all of bash's syntax.
+func (p *Policy) Shell() bool { return p.shell }
 
 // Rules returns a copy of the rules, inherited ones first. For the result of
 // Stricter, they are those of both policies.
@@ -141,7 +135,8 @@ func (p *Policy) Rules() []Rule {
 }
 
 // Children lists the files, and the folders of files, that a running command
-// may execute, or reports that it may execute any.
+// may execute, or reports that it may execute any. Checked children may be any
+// file, since each is decided as it starts.
 func (p *Policy) Children(env Environment) (paths []string, unrestricted bool) {
 	paths, unrestricted = p.ownChildren(env)
 	if p.also == nil {
@@ -162,7 +157,7 @@ func (p *Policy) Children(env Environment) (paths []string, unrestricted bool) {
 }
 
 func (p *Policy) ownChildren(env Environment) (paths []string, unrestricted bool) {
-	if p.anyChild {
+	if p.anyChild || p.checked {
 		return nil, true
 	}
 	for _, r := range p.rules {

@@ -33,15 +33,11 @@ type program struct {
 }
 
 func resolve(word string, env Environment) program {
-	lookPath := env.LookPath
-	if lookPath == nil {
-		lookPath = lookInSystemFolders
-	}
 	name := word[strings.LastIndexByte(word, '/')+1:]
 	if name == "" || name == "." || name == ".." {
 		return program{}
 	}
-	found, ok := lookPath(name)
+	found, ok := env.lookPath(name)
 	if !ok {
 		found = ""
 	}
@@ -52,9 +48,7 @@ func resolve(word string, env Environment) program {
 		prog.path = absoluteFrom(cmp.Or(env.Workspace, workspace), word)
 		prog.installed = sameFile(prog.path, found) || !ok && slices.Contains(systemFolders, path.Dir(prog.path))
 	}
-	file := prog.logical(prog.path)
-	mounted := slices.ContainsFunc(env.Mounts, func(dir string) bool { return file == dir || beneath(file, dir) })
-	if untrusted(file) && !mounted {
+	if file := prog.logical(prog.path); untrusted(file) && !env.mounted(file) {
 		return program{path: prog.path, workspace: env.Workspace}
 	}
 	return prog

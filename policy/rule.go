@@ -44,15 +44,20 @@ func (r *Rule) judge(prog program, args []string) (Verdict, bool) {
 	if !prog.resembles(r.Program) || !r.takes(args) {
 		return Verdict{}, false
 	}
+	return r.verdict(prog.name, args)
+}
+
+// verdict is judge for a command whose program and leading arguments match.
+func (r *Rule) verdict(name string, args []string) (Verdict, bool) {
 	v := Verdict{Decision: r.Decision, Rule: r.ID, Reason: r.Reason}
 	if len(r.Options) > 0 {
-		option, found := findOption(prog.name, args, r.Options)
+		option, found := findOption(name, args, r.Options)
 		if !found {
 			return Verdict{}, false
 		}
 		v.Reason = fmt.Sprintf("option %s: %s", show(option), cmp.Or(r.Reason, "restricted by rule "+r.ID))
 	}
-	if option, found := findOption(prog.name, args, r.DenyOptions); found {
+	if option, found := findOption(name, args, r.DenyOptions); found {
 		v.Decision = Deny
 		v.Reason = fmt.Sprintf("option %s is denied by rule %s, in any spelling; leave it out", show(option), r.ID)
 	}
@@ -72,7 +77,11 @@ func (r *Rule) takes(args []string) bool {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(r.Except, func(except []string) bool { return slices.Equal(except, args) })
+	return !r.excepts(args)
+}
+
+func (r *Rule) excepts(args []string) bool {
+	return slices.ContainsFunc(r.Except, func(except []string) bool { return slices.Equal(except, args) })
 }
 
 func (r *Rule) specificity() int {

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"os"
 	"path"
 	"path/filepath"
@@ -24,6 +25,7 @@ func Environment(agent *config.Agent) policy.Environment {
 	for _, m := range agent.Mounts {
 		env.Mounts = append(env.Mounts, m.Target)
 	}
+	env.Follow = func(inside string) (string, bool) { return follow(agent, inside) }
 	configured, ok := agent.Env["PATH"]
 	if !ok && !agent.SamePath {
 		return env
@@ -51,6 +53,20 @@ func Environment(agent *config.Agent) policy.Environment {
 		return "", false
 	}
 	return env
+}
+
+// follow resolves the links of a path in a system folder or a mount.
+func follow(agent *config.Agent, inside string) (string, bool) {
+	file, err := filepath.EvalSymlinks(cmp.Or(hostPath(agent, "", inside), inside))
+	if err != nil {
+		return "", false
+	}
+	for _, m := range agent.Mounts {
+		if source, err := filepath.EvalSymlinks(m.Source); err == nil && config.Inside(inside, m.Target) && config.Inside(file, source) {
+			return m.Target + strings.TrimPrefix(file, source), true
+		}
+	}
+	return file, true
 }
 
 func isProgram(file string) bool {
