@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/landlock"
 	"agent-supervisor/sandbox/internal/resident"
 	"agent-supervisor/sandbox/internal/wire"
 )
@@ -99,7 +100,7 @@ func (s *Sandbox) build(ctx context.Context, spec *Spec, layout *wire.Layout) er
 }
 
 func missingLayers(spec *Spec, plan cgroupPlan) (missing []string, err error) {
-	if resident.LandlockABI() == 0 || weakened("landlock") {
+	if landlock.ABI() == 0 || weakened("landlock") {
 		if spec.RequireLandlock {
 			return nil, fault.New("this kernel has no Landlock, which the configuration requires").
 				Hint("add landlock to the kernel's lsm= boot option, or take it out of `require`")

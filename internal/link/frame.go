@@ -1,0 +1,127 @@
+package link
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"os"
+	"sync"
+
+	"agent-supervisor/internal/fault"
+)
+
+// A frame is its kind, the length of its body in four bytes, and the body: JSON.
+type kind byte
+
+const (
+	kindRequest kind = iota + 1
+	kindCancel       // from the caller, which goes on waiting for the end
+	kindEvent
+	kindResult
+	kindError
+
+	headerSize = 5
+	// maxError is above the longest list of conflicts that an apply gives.
+	maxError = 1 << 20
+)
+
+// Files, when a message embeds it, sends open files along. The sender keeps its
+// own, and the receiver must close the copies.
+type Files struct {
+	Files []*os.File `json:"-"`
+}
+
+func (f *Files) attached() *[]*os.File { return &f.Files }
+
+type carrier interface{ attached() *[]*os.File }
+
+// A conn is the socket of one call.
+type conn struct {
+	socket
+	sending sync.Mutex
+}
+
+type header struct {
+	kind  kind
+	size  int
+	files []*os.File
+}
+
+func sendFrame[T any](c *conn, k kind, message T, limit int) error {
+	frame := bytes.NewBuffer([]byte{byte(k), 0, 0, 0, 0})
+	encoder := json.NewEncoder(frame)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(message); err != nil {
+		return err
+	}
+	size := frame.Len() - headerSize
+	if size > limit {
+		return tooLarge(limit)
+	}
+	binary.LittleEndian.PutUint32(frame.Bytes()[1:], uint32(size))
+	var files []*os.File
+	if with, ok := any(&message).(carrier); ok {
+		files = *with.attached()
+	}
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	if c.send(frame.Bytes(), files...) != nil {
+		return ErrLost
+	}
+	return nil
+}
+
+func tooLarge(limit int) error {
+	return fault.TooLarge.Of(fault.Errorf("the message is over %d KiB", limit>>10).Hint("send less at once"))
+}
+
+func (c *conn) readHeader() (header, error) {
+	var raw [headerSize]byte
+	files, err := c.fill(raw[:])
+	return header{kind(raw[0]), int(binary.LittleEndian.Uint32(raw[1:])), files}, err
+}
+
+// readBody refuses a key or a file that the message has no place for.
+func readBody[T any](c *conn, h header, limit int) (message T, err error) {
+	defer func() {
+		if err != nil {
+			closeAll(h.files)
+		}
+	}()
+	if h.size > limit {
+		return message, tooLarge(limit)
+	}
+	body := make([]byte, h.size)
+	stray, err := c.fill(body)
+	if closeAll(stray); err != nil {
+		return message, err
+	}
+	decoder := json.NewDecoder(bytes.NewReader(body))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&message); err != nil {
+		return message, fault.Invalid.Of(fmt.Errorf("a malformed message: %.200w", err))
+	}
+	if with, ok := any(&message).(carrier); ok {
+		*with.attached() = h.files
+	} else if len(h.files) > 0 {
+		return message, fault.Invalid.Of(fmt.Errorf("a message came with %d files", len(h.files)))
+	}
+	return message, nil
+}
+
+// problem is an error on its way to the other process.
+type problem struct {
+	Cause, Remedy string
+	Kind          fault.Kind
+}
+
+func problemOf(err error) problem {
+	cause, remedy := fault.Split(err.Error())
+	return problem{cause, remedy, fault.KindOf(err)}
+}
+
+func (p problem) err() error { return p.Kind.Of(fault.New(p.Cause).Hint(p.Remedy)) }
+
+// sendError has nobody left to tell if it fails.
+func (c *conn) sendError(err error) { _ = sendFrame(c, kindError, problemOf(err), maxError) }
