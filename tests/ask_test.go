@@ -51,11 +51,11 @@ func TestAskRunsACommand(t *testing.T) {
 			in, model := withModel(t, fmt.Sprintf("protocol = %q\n", protocol)+inspectAgent, script...)
 			in.Write("workspace/note", "buy milk\n")
 			out := in.Run("ask", "--yes", "What does the note say?").Want(t, 0, "It says milk.\n")
-			wantAll(t, out.Stderr, "denied", "cat note gone")
+			harness.WantAll(t, out.Stderr, "denied", "cat note gone")
 			requests := model.Requests()
-			wantAll(t, requests[0].System(), "df", "grep", "sandbox", "ps shows none")
-			wantAll(t, requests[1].Last(), "denied", "rm")
-			wantAll(t, requests[2].Last(), "exit code: 1", "stdout:\nbuy milk", "stderr:\ncat: gone")
+			harness.WantAll(t, requests[0].System(), "df", "grep", "sandbox", "ps shows none")
+			harness.WantAll(t, requests[1].Last(), "denied", "rm")
+			harness.WantAll(t, requests[2].Last(), "exit code: 1", "stdout:\nbuy milk", "stderr:\ncat: gone")
 			if ran := eventsNamed(in, "started"); len(ran) != 1 || ran[0].Command != "cat note gone" {
 				t.Errorf("ran %+v", ran)
 			}
@@ -71,7 +71,7 @@ func TestAskPromptsAndNoEndsTheTask(t *testing.T) {
 	term.Expect("shell: ls")
 	term.Expect(prompt)
 	term.Type("n\n")
-	wantAll(t, term.Wait().WantCode(t, 126).Stdout, "ls was declined")
+	harness.WantAll(t, term.Wait().WantCode(t, 126).Stdout, "ls was declined")
 	if asked, ran := len(model.Requests()), len(eventsNamed(in, "started")); asked != 3 || ran != 2 {
 		t.Errorf("%d requests and %d commands", asked, ran)
 	}
@@ -86,9 +86,9 @@ func TestAskCutsOutputAndKeepsOneSandbox(t *testing.T) {
 		fake.Shell("ls /tmp/mark"), fake.Say("ok"))
 	in.Serve()
 	in.Run("ask", "--json", "first").Want(t, 0, `{"answer":"ok"}`+"\n")
-	wantAll(t, model.Requests()[1].Last(), "exit code: 0", "no output")
+	harness.WantAll(t, model.Requests()[1].Last(), "exit code: 0", "no output")
 	output := lastRequest(model).Last()
-	wantAll(t, output, "stdout:\n/tmp/mark\n1\n", "characters cut", "100000\nstderr:\noops")
+	harness.WantAll(t, output, "stdout:\n/tmp/mark\n1\n", "characters cut", "100000\nstderr:\noops")
 	if n := utf8.RuneCountInString(output); n > 2000 || n < 1900 {
 		t.Errorf("the model got %d characters", n)
 	}
@@ -157,9 +157,9 @@ func TestAskOverTheAPI(t *testing.T) {
 		harness.Check(t, err)
 		return string(body)
 	}
-	wantAll(t, events(), "event: waiting\n", "event: text\n", "event: done\n"+`data: {"answer":"Two\n\nlines"}`+"\n\n")
+	harness.WantAll(t, events(), "event: waiting\n", "event: text\n", "event: done\n"+`data: {"answer":"Two\n\nlines"}`+"\n\n")
 	model.Script(fake.Fail(503, "full"))
-	wantAll(t, events(), "event: error\n", "busy")
+	harness.WantAll(t, events(), "event: error\n", "busy")
 }
 
 func TestChat(t *testing.T) {
@@ -271,7 +271,7 @@ func TestDroppedMemoriesAreAnnounced(t *testing.T) {
 		model.Script(fake.Tool("remember", `{"text":"`+strings.Repeat(string(letter), 900)+`"}`), fake.Say("ok"))
 		in.Run("ask", "note this").WantCode(t, 0)
 	}
-	wantAll(t, in.Run("ask", "hi").WantCode(t, 0).Stderr, "do not fit", "model.context")
+	harness.WantAll(t, in.Run("ask", "hi").WantCode(t, 0).Stderr, "do not fit", "model.context")
 	if system := lastRequest(model).System(); strings.Contains(system, "www") || !strings.Contains(system, "zzz") {
 		t.Errorf("the newest should stay: %s", system)
 	}

@@ -33,7 +33,7 @@ func TestPipelines(t *testing.T) {
 		in.RunInput("b\na\n", "exec", "-i", "-c", "sort | head -1").Want(t, 0, "a\n")
 
 		// As in sh, the last stage gives the exit code and every stage shares stderr.
-		wantAll(t, in.Run("exec", "-c", "cat gone | wc -l").Want(t, 0, "0\n").Stderr, "cat: gone")
+		harness.WantAll(t, in.Run("exec", "-c", "cat gone | wc -l").Want(t, 0, "0\n").Stderr, "cat: gone")
 		in.Run("exec", "-c", "cat f | grep z").Want(t, 1, "")
 
 		ran := len(eventsNamed(in, "started"))
@@ -88,7 +88,7 @@ func TestGlobs(t *testing.T) {
 		}
 		in.Exec("--", "echo", "*.txt").Want(t, "*.txt\n")
 		in.Exec("-c", "ls *.txt | wc -l").Want(t, "2\n")
-		wantAll(t, in.Run("policy", "explain", "--json", "-c", "wc *.txt").Stdout, `[["wc","a é.txt","b.txt"]]`)
+		harness.WantAll(t, in.Run("policy", "explain", "--json", "-c", "wc *.txt").Stdout, `[["wc","a é.txt","b.txt"]]`)
 
 		// The policy judges the expanded words: uniq writes its second operand.
 		wantStatus(t, in.Exec("-c", "uniq b*"), "exited")
@@ -112,7 +112,7 @@ func TestGlobsAreFrozenAtThePrompt(t *testing.T) {
 	if screen := term.Wait().WantCode(t, 0).Stdout; strings.Contains(screen, "late") {
 		t.Errorf("screen: %q", screen)
 	}
-	wantAll(t, eventsNamed(in, "started")[0].Line, `[["sed","-n","p","shown.txt"],["sort"]]`)
+	harness.WantAll(t, eventsNamed(in, "started")[0].Line, `[["sed","-n","p","shown.txt"],["sort"]]`)
 }
 
 func TestGlobsHaveALimit(t *testing.T) {
@@ -139,7 +139,7 @@ func TestInitDevelop(t *testing.T) {
 		in.Configure("[agents.default]" + strings.NewReplacer("# mounts", "mounts", "# env", "env", "~/sdk/go", "tools").Replace(agent))
 
 		check := in.Run("policy", "check").WantCode(t, 0)
-		wantAll(t, check.Stdout+check.Stderr, "the sandbox is the boundary")
+		harness.WantAll(t, check.Stdout+check.Stderr, "the sandbox is the boundary")
 		wantStatus(t, in.Exec("-c", "make"), "declined")
 		in.Exec("--yes", "-c", "make -s").Want(t, "")
 		in.Exec("-c", "cat o*").Want(t, "hello\n")

@@ -73,7 +73,7 @@ func TestIsolationGPU(t *testing.T) {
 			shell(in, script).Want(t, want)
 		}
 		for _, script := range []string{"echo >/usr/lib/libexample.so", "chmod 600 /dev/example0", "echo 1 >/proc/sys/net/ipv4/ip_forward"} {
-			wantAll(t, shell(in, script).Stderr, "Read-only file system")
+			harness.WantAll(t, shell(in, script).Stderr, "Read-only file system")
 		}
 		if _, err := os.Stat(in.Path("hook-ran")); err == nil {
 			t.Error("a hook was run")

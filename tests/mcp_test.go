@@ -58,14 +58,14 @@ func TestMCPServesTheTools(t *testing.T) {
 	if !slices.Equal(names, []string{"host_status", "list_files", "read_file", "remember", "shell"}) {
 		t.Errorf("tools: %v", names)
 	}
-	wantAll(t, callMCP(ctx, session, shellCall("touch /tmp/mark")), "ok: exit code: 0")
-	wantAll(t, callMCP(ctx, session, &sdk.CallToolParams{Name: "list_files", Arguments: map[string]string{"path": "/tmp"}}), "ok: ", "mark")
-	wantAll(t, callMCP(ctx, session, shellCall("ls; id")), "failed: denied")
-	wantAll(t, callMCP(ctx, session, &sdk.CallToolParams{Name: "shell"}), "failed: ", "needs the argument")
-	wantAll(t, callMCP(ctx, session, &sdk.CallToolParams{Name: "write_file"}), "failed: unknown tool")
+	harness.WantAll(t, callMCP(ctx, session, shellCall("touch /tmp/mark")), "ok: exit code: 0")
+	harness.WantAll(t, callMCP(ctx, session, &sdk.CallToolParams{Name: "list_files", Arguments: map[string]string{"path": "/tmp"}}), "ok: ", "mark")
+	harness.WantAll(t, callMCP(ctx, session, shellCall("ls; id")), "failed: denied")
+	harness.WantAll(t, callMCP(ctx, session, &sdk.CallToolParams{Name: "shell"}), "failed: ", "needs the argument")
+	harness.WantAll(t, callMCP(ctx, session, &sdk.CallToolParams{Name: "write_file"}), "failed: unknown tool")
 
 	other := connectMCP(t, in, "", nil)
-	wantAll(t, callMCP(ctx, other, shellCall("ls /tmp/mark")), "failed: exit code: 2")
+	harness.WantAll(t, callMCP(ctx, other, shellCall("ls /tmp/mark")), "failed: exit code: 2")
 	if records := append(eventsNamed(in, "denied"), eventsNamed(in, "started")...); len(records) != 5 ||
 		slices.ContainsFunc(records, func(r harness.Record) bool { return r.Channel != "mcp" }) {
 		t.Errorf("records: %+v", records)
@@ -78,14 +78,14 @@ func TestMCPElicitsApproval(t *testing.T) {
 		in := harness.New(t)
 		in.Configure(inspectAgent)
 		session := connectMCP(t, in, protocol, eliciting(func(message string) string {
-			wantAll(t, message, "/echo", "inspect/echo", "default")
+			harness.WantAll(t, message, "/echo", "inspect/echo", "default")
 			return message[strings.LastIndex(message, " ")+1 : len(message)-1]
 		}))
-		wantAll(t, callMCP(t.Context(), session, shellCall("echo accept")), "ok: ", "stdout:\naccept")
-		wantAll(t, callMCP(t.Context(), session, shellCall("echo decline")), "failed: ", "declined")
-		wantAll(t, callMCP(t.Context(), session, shellCall("echo cancel")), "failed: ", "declined")
-		wantAll(t, callMCP(t.Context(), session, shellCall("rm accept")), "failed: denied")
-		wantAll(t, in.Run("audit", "list", "--event", "approval").Stdout, "approved by ", "denied by ", " via mcp")
+		harness.WantAll(t, callMCP(t.Context(), session, shellCall("echo accept")), "ok: ", "stdout:\naccept")
+		harness.WantAll(t, callMCP(t.Context(), session, shellCall("echo decline")), "failed: ", "declined")
+		harness.WantAll(t, callMCP(t.Context(), session, shellCall("echo cancel")), "failed: ", "declined")
+		harness.WantAll(t, callMCP(t.Context(), session, shellCall("rm accept")), "failed: denied")
+		harness.WantAll(t, in.Run("audit", "list", "--event", "approval").Stdout, "approved by ", "denied by ", " via mcp")
 		if ran := eventsNamed(in, "started"); len(ran) != 1 {
 			t.Errorf("ran %+v", ran)
 		}
@@ -106,8 +106,8 @@ func TestMCPAnswerCountsOnceForWhatWasShown(t *testing.T) {
 	question, err := session.CallTool(ctx, shellCall("echo shown"))
 	harness.Check(t, err)
 	yes.RequestState = question.RequestState
-	wantAll(t, callMCP(ctx, session, yes), "ok: ", "shown")
-	wantAll(t, callMCP(ctx, session, yes), "failed: declined")
+	harness.WantAll(t, callMCP(ctx, session, yes), "ok: ", "shown")
+	harness.WantAll(t, callMCP(ctx, session, yes), "failed: declined")
 
 	in.Configure(inspectAgent + unattended)
 	_, err = connectMCP(t, in, "", options).CallTool(ctx, shellCall("echo forgotten"))
@@ -118,13 +118,13 @@ func TestMCPAnswerCountsOnceForWhatWasShown(t *testing.T) {
 func TestMCPWithoutElicitationUsesTheQueue(t *testing.T) {
 	in := harness.New(t)
 	in.Configure(inspectAgent)
-	wantAll(t, callMCP(t.Context(), connectMCP(t, in, "", nil), shellCall("pwd")), "failed: ", "declined", "supervisor serve")
+	harness.WantAll(t, callMCP(t.Context(), connectMCP(t, in, "", nil), shellCall("pwd")), "failed: ", "declined", "supervisor serve")
 
 	in.Serve()
 	session, result := connectMCP(t, in, "", nil), make(chan string, 1)
 	go func() { result <- callMCP(t.Context(), session, shellCall("pwd")) }()
 	in.Run("approvals", "approve", waitingApprovals(t, in, 1)[0].ID).WantCode(t, 0)
-	wantAll(t, <-result, "ok: ", "/workspace")
+	harness.WantAll(t, <-result, "ok: ", "/workspace")
 }
 
 func TestMCPCancellationKillsTheCommand(t *testing.T) {
@@ -138,5 +138,5 @@ func TestMCPCancellationKillsTheCommand(t *testing.T) {
 	pids := waitForProgram(t, s, "sleep")
 	cancel()
 	waitGone(t, pids)
-	wantAll(t, callMCP(t.Context(), session, shellCall("true")), "ok: ")
+	harness.WantAll(t, callMCP(t.Context(), session, shellCall("true")), "ok: ")
 }

@@ -22,9 +22,9 @@ func TestAKeyThatIsNotConfiguredIsNotRecorded(t *testing.T) {
 			in.Run("exec", "--yes", "echo", "ordinary").WantCode(t, 0)
 		}
 		log := in.Run("audit", "list", "--json").Stdout
-		wantAll(t, log, `["rm","--token","[redacted]"]`, `"excerpt":"--token [redacted]\n"`, "ana:[redacted]@example.com")
+		harness.WantAll(t, log, `["rm","--token","[redacted]"]`, `"excerpt":"--token [redacted]\n"`, "ana:[redacted]@example.com")
 		suggested := in.Run("policy", "suggest").WantCode(t, 0).Stdout
-		wantAll(t, suggested, "ordinary")
+		harness.WantAll(t, suggested, "ordinary")
 		if strings.Contains(log, key) || strings.Contains(suggested, "--token") {
 			t.Errorf("%s\n%s", log, suggested)
 		}

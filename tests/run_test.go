@@ -74,7 +74,7 @@ func TestRunAsksFirst(t *testing.T) {
 	term.Expect("[y/a/N] ")
 	term.Type("n\n")
 	term.Wait().WantCode(t, 126)
-	wantAll(t, in.Terminal("run", "--yes", "--", "bash").Wait().WantCode(t, 126).Stdout, "denied")
+	harness.WantAll(t, in.Terminal("run", "--yes", "--", "bash").Wait().WantCode(t, 126).Stdout, "denied")
 	in.Run("run").WantCode(t, 125).WantError(t, "name a program")
 }
 
@@ -98,7 +98,7 @@ func TestRunHasNoLimitOnTimeOrOutput(t *testing.T) {
 		input := strings.Repeat("\x1b\xff line\n", 10_000)
 		in.RunInput(input, "run", "--", "sh", "-c", "sleep 0.3; cat; exit 4").Want(t, 4, input)
 		in.Run("exec", "-c", "sleep 5").WantCode(t, 124)
-		wantAll(t, eventsNamed(in, "started")[0].Line, "long_lived")
+		harness.WantAll(t, eventsNamed(in, "started")[0].Line, "long_lived")
 	})
 }
 
@@ -110,7 +110,7 @@ func TestRunEndsWithItsTerminal(t *testing.T) {
 	p.Signal(syscall.SIGHUP)
 	p.Wait()
 	waitGone(t, confined)
-	wantAll(t, eventsNamed(in, "result")[0].Reason, "cancelled")
+	harness.WantAll(t, eventsNamed(in, "result")[0].Reason, "cancelled")
 }
 
 func TestRunEndsWhenItsRightsAreTakenAway(t *testing.T) {

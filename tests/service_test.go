@@ -290,22 +290,13 @@ func TestServiceDeadSocketIsNoObstacle(t *testing.T) {
 
 func TestServiceStatus(t *testing.T) {
 	in := mixed(t, patient()+"[agents.archivist]\n")
-	wantAll(t, in.Run("status").WantCode(t, 0).Stdout, in.Config, in.Socket, in.State+"/audit", "archivist")
+	harness.WantAll(t, in.Run("status").WantCode(t, 0).Stdout, in.Config, in.Socket, in.State+"/audit", "archivist")
 	s := in.Serve()
 	inSession(in, "morning", "true").Want(t, "")
 	post(t.Context(), s, harness.Request{Command: "echo pending"})
 	waitingApprovals(t, in, 1)
 	for _, args := range [][]string{{"status"}, {"status", "--json"}} {
-		wantAll(t, in.Run(args...).WantCode(t, 0).Stdout, in.Config, in.Socket, in.State+"/audit", "archivist", "morning", "echo pending")
-	}
-}
-
-func wantAll(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("want %q in:\n%s", part, text)
-		}
+		harness.WantAll(t, in.Run(args...).WantCode(t, 0).Stdout, in.Config, in.Socket, in.State+"/audit", "archivist", "morning", "echo pending")
 	}
 }
 
@@ -318,8 +309,8 @@ func TestInitWritesAWorkingConfiguration(t *testing.T) {
 		path := filepath.Join(in.Dir, "home/.config/agent-supervisor/supervisor.toml")
 		written, err := os.ReadFile(path)
 		harness.Check(t, err)
-		wantAll(t, string(written), "# ")
-		wantAll(t, in.Run("status").Stdout, path)
+		harness.WantAll(t, string(written), "# ")
+		harness.WantAll(t, in.Run("status").Stdout, path)
 		in.Run("exec", "--yes", "-c", "cat note").Want(t, 0, "hello\n")
 
 		in.Run("init").WantError(t, path)

@@ -83,7 +83,7 @@ func TestSessionReset(t *testing.T) {
 	in.Serve()
 	inSession(in, "kept", "touch", "/tmp/mine").Want(t, "")
 	inSession(in, "spent", "touch", "/tmp/mine").Want(t, "")
-	wantAll(t, in.Run("session", "list", "--json").WantCode(t, 0).Stdout, `"id"`, "kept", "spent")
+	harness.WantAll(t, in.Run("session", "list", "--json").WantCode(t, 0).Stdout, `"id"`, "kept", "spent")
 	in.Run("session", "reset", "--session", "spent").WantCode(t, 0)
 	wantMissing(t, inSession(in, "spent", "ls", "/tmp/mine"))
 	inSession(in, "kept", "ls", "/tmp/mine").Want(t, "/tmp/mine\n")
@@ -136,7 +136,7 @@ func TestServiceLimitsQueues(t *testing.T) {
 	}
 	// The refusals come while the session is still busy.
 	for range 4 {
-		wantAll(t, (<-results).Reason, "max_queue")
+		harness.WantAll(t, (<-results).Reason, "max_queue")
 	}
 	in.Write("workspace/gate", "")
 	if first, second := <-results, <-results; first.Status != "exited" && second.Status != "exited" {

@@ -48,7 +48,7 @@ func TestKeysTypedAheadApproveNothing(t *testing.T) {
 		term.Type("\n")
 		term.Wait()
 	}
-	wantAll(t, in.Run("workspace", "diff").Stdout, "new")
+	harness.WantAll(t, in.Run("workspace", "diff").Stdout, "new")
 	if strings.Contains(in.Run("audit", "list", "--event", "policy").Stdout, "accepted") {
 		t.Error("the change of policy was accepted")
 	}
@@ -57,7 +57,7 @@ func TestKeysTypedAheadApproveNothing(t *testing.T) {
 func TestTheChatKeepsWhatIsTypedAhead(t *testing.T) {
 	in, _ := withModel(t, inspectAgent, fake.Say("first answer"), fake.Say("second answer"))
 	term := typedAhead(in, in.Serve(), "hey\nagain\n/exit\n", "ask")
-	wantAll(t, term.Wait().WantCode(t, 0).Stdout, "first answer", "second answer")
+	harness.WantAll(t, term.Wait().WantCode(t, 0).Stdout, "first answer", "second answer")
 }
 
 func TestAWithdrawnPromptTakesNoMoreKeys(t *testing.T) {
@@ -71,7 +71,7 @@ func TestAWithdrawnPromptTakesNoMoreKeys(t *testing.T) {
 	term.Expect("> ")
 	term.Type("every letter of this\n")
 	term.Expect("heard")
-	wantAll(t, lastRequest(model).Last(), "every letter of this")
+	harness.WantAll(t, lastRequest(model).Last(), "every letter of this")
 }
 
 func pause(s *harness.Service) (resume func()) {

@@ -51,8 +51,8 @@ func TestAWallNamesItsKey(t *testing.T) {
 		} {
 			wantWall(t, in, script, want)
 		}
-		wantAll(t, in.Run("exec", "--json", "touch", "new").WantCode(t, 1).Stdout, `"wall":"probably stopped`)
-		wantAll(t, in.Terminal("run", "touch", "new").Wait().WantCode(t, 1).Stdout, wallLine+"the workspace is read-only")
+		harness.WantAll(t, in.Run("exec", "--json", "touch", "new").WantCode(t, 1).Stdout, `"wall":"probably stopped`)
+		harness.WantAll(t, in.Terminal("run", "touch", "new").Wait().WantCode(t, 1).Stdout, wallLine+"the workspace is read-only")
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/escape"
+	"agent-supervisor/internal/who"
 )
 
 func init() { verbs = append(verbs, newInitCommand) }
@@ -31,7 +32,7 @@ point to become read-only mounts.`,
 			if named := cmp.Or(a.configFlag, os.Getenv("SUPERVISOR_CONFIG")); named != "" {
 				path, err = filepath.Abs(named)
 			}
-			wanted, found := config.Here{Preset: preset}, ""
+			wanted, found := who.Here{Preset: preset}, ""
 			if preset == "develop" {
 				workspace = cmp.Or(workspace, ".")
 			}

@@ -34,7 +34,7 @@ agent, channel, sender, trust, turns, open and last_used.`,
 				if !s.LastUsed.IsZero() {
 					used = s.LastUsed.Local().Format(time.DateTime)
 				}
-				return []string{s.ID, s.Name, s.Agent, s.Channel + " " + s.Sender, s.Trust, strconv.Itoa(s.Turns), used}
+				return []string{s.ID, s.Name, s.Agent, s.Channel + " " + s.Sender, s.Trust.String(), strconv.Itoa(s.Turns), used}
 			})
 		}),
 	}

@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"agent-supervisor/internal/api"
-	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/toolchain"
+	"agent-supervisor/internal/who"
 )
 
 // addTargetFlags adds the flags that pick a session.
@@ -25,7 +25,7 @@ func addTargetFlags(cmd *cobra.Command, target *api.Target) {
 			return nil
 		}
 		folder, err := realFolder(".")
-		target.Here = &config.Here{Folder: folder}
+		target.Here = &who.Here{Folder: folder}
 		return err
 	}
 }
@@ -63,7 +63,7 @@ func realFolder(path string) (string, error) {
 
 // findToolchains adds the user's toolchains to here, and says in a line which
 // they are, if there are any.
-func findToolchains(here *config.Here) string {
+func findToolchains(here *who.Here) string {
 	found := toolchain.Find(here.Folder, os.Getenv)
 	var names []string
 	folders := map[string][]string{}

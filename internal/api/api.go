@@ -18,6 +18,7 @@ import (
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/gateway/chat"
 	"agent-supervisor/internal/store"
+	"agent-supervisor/internal/who"
 	"agent-supervisor/internal/wire"
 )
 
@@ -190,6 +191,6 @@ func peerOf(r *http.Request) Peer {
 func (p Peer) String() string { return p.Channel + ":" + p.Sender }
 
 // caller is the identity under which an operator's own actions are recorded.
-func (p Peer) caller() core.Caller {
-	return core.Caller{Channel: p.Channel, Sender: p.Sender, Trust: config.HostTrust}
+func (p Peer) caller() who.Caller {
+	return who.Caller{Channel: p.Channel, Sender: p.Sender, Trust: who.HostTrust}
 }

@@ -8,9 +8,9 @@ import (
 	"net/http"
 	"time"
 
-	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/insight"
+	"agent-supervisor/internal/who"
 	"agent-supervisor/internal/wire"
 )
 
@@ -36,7 +36,7 @@ type Observer interface {
 // log holds what every agent and sender did.
 func atHostTrust(next handler) handler {
 	return func(a *API, w http.ResponseWriter, r *http.Request) error {
-		if a.Daemon != nil && a.Config().Grant(originOf(r)).Trust != config.HostTrust {
+		if a.Daemon != nil && a.Config().Grant(originOf(r)).Trust != who.HostTrust {
 			return &StatusError{http.StatusForbidden, fault.New("a route gives the socket sandbox trust, which cannot read the audit log").
 				Hint("read the files with: supervisor audit VERB --dir " + a.Config().AuditDir())}
 		}

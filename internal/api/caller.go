@@ -9,9 +9,9 @@ import (
 
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/config"
-	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/core/approval"
 	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/who"
 )
 
 // Target is the part of a request's body that picks its agent and session, and
@@ -20,16 +20,16 @@ type Target struct {
 	Agent   string `json:"agent,omitempty"`
 	Session string `json:"session,omitempty"`
 	// Here asks for an agent made for a folder, which starts from Agent.
-	Here *config.Here `json:"here,omitempty"`
+	Here *who.Here `json:"here,omitempty"`
 	// Approve answers in advance. It counts only at host trust.
 	Approve bool `json:"approve,omitempty"`
 	// Prompt says that the client of a stream can ask a person.
 	Prompt bool `json:"prompt,omitempty"`
 }
 
-func originOf(r *http.Request) config.Origin {
+func originOf(r *http.Request) who.Caller {
 	peer := peerOf(r)
-	return config.Origin{Channel: peer.Channel, Sender: peer.Sender, Path: r.URL.Path}
+	return who.Caller{Channel: peer.Channel, Sender: peer.Sender, Path: r.URL.Path}
 }
 
 type leaseKey struct{}
@@ -58,10 +58,10 @@ func (a *API) grantOf(r *http.Request) config.Grant {
 }
 
 // admit checks a request's target against its grant.
-func (a *API) admit(r *http.Request, target Target) (core.Caller, config.Grant, error) {
+func (a *API) admit(r *http.Request, target Target) (who.Caller, config.Grant, error) {
 	peer, grant := peerOf(r), a.grantOf(r)
-	caller := core.Caller{Agent: grant.Agent, Channel: peer.Channel, Sender: peer.Sender, Session: target.Session, Trust: grant.Trust}
-	if target.Agent != "" && target.Agent != grant.Agent && grant.Trust != config.HostTrust {
+	caller := who.Caller{Agent: grant.Agent, Channel: peer.Channel, Sender: peer.Sender, Session: target.Session, Trust: grant.Trust}
+	if target.Agent != "" && target.Agent != grant.Agent && grant.Trust != who.HostTrust {
 		refusal := fault.Errorf("the route chooses the agent, and %.64q is not that one", target.Agent).Hint("leave the agent out")
 		denial := audit.Record{Event: audit.EventDenied, Decision: "deny", Layer: audit.LayerChannel, Rule: "route", Reason: refusal.Error()}
 		return caller, grant, cmp.Or[error](a.Pipeline.Record(caller, denial), &StatusError{http.StatusForbidden, refusal})
@@ -75,7 +75,7 @@ func (a *API) admit(r *http.Request, target Target) (core.Caller, config.Grant, 
 	}
 	if caller.Here = target.Here; caller.Here != nil {
 		base, _ := config.SplitAgent(caller.Agent)
-		caller.Agent = caller.Here.Name(base)
+		caller.Agent = config.HereName(base, caller.Here)
 	}
 	caller, err := a.Pipeline.Normalize(caller)
 	if err != nil {
@@ -86,9 +86,9 @@ func (a *API) admit(r *http.Request, target Target) (core.Caller, config.Grant, 
 
 // mayWorkHere keeps a folder that no configuration names from all but those who
 // could read it, or show it to an agent, without the service.
-func mayWorkHere(c core.Caller) error {
+func mayWorkHere(c who.Caller) error {
 	switch {
-	case c.Trust != config.HostTrust:
+	case c.Trust != who.HostTrust:
 		return fault.New("--here needs host trust, which this route does not give").Hint("give the folder an agent in the configuration")
 	case c.Sender != "0" && c.Sender != strconv.Itoa(os.Getuid()):
 		return fault.New("--here is for the user that the service runs as, and this is another user's service").
@@ -100,7 +100,7 @@ func mayWorkHere(c core.Caller) error {
 // approver returns who settles a request's ask decisions. The stream is nil
 // for a plain request.
 func (a *API) approver(r *http.Request, grant config.Grant, target Target, s *stream) approval.Approver {
-	host, by := grant.Trust == config.HostTrust, peerOf(r).String()
+	host, by := grant.Trust == who.HostTrust, peerOf(r).String()
 	switch {
 	case host && target.Approve:
 		return approval.Fixed(approval.Answer{Choice: approval.Once, By: by + " in advance"})
@@ -120,7 +120,7 @@ func (a *API) approver(r *http.Request, grant config.Grant, target Target, s *st
 // the queue, if the grant allows that, and otherwise a refusal. announce, which
 // may be nil, is as in approval.Terms.
 func (a *API) Queued(grant config.Grant, announce func(context.Context, approval.Request)) approval.Approver {
-	if a.Daemon == nil || grant.Trust != config.HostTrust && !grant.Owners {
+	if a.Daemon == nil || grant.Trust != who.HostTrust && !grant.Owners {
 		return approval.Fixed(approval.Answer{Reason: "the command needs approval, which this route cannot ask for"})
 	}
 	limits := a.Config().Service

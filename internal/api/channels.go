@@ -8,6 +8,7 @@ import (
 
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/store"
+	"agent-supervisor/internal/who"
 )
 
 func init() { routes = append(routes, route{"GET /v1/channels", operator, (*API).listChannels}) }
@@ -123,13 +124,13 @@ func (a *API) channelState(cfg *config.Config, name string) ChannelState {
 // describeRoutes lists the channel's routes up to the first that takes all its
 // requests, or for webhooks what each hook gets.
 func (c *Channel) describeRoutes(cfg *config.Config) {
-	c.Access = accessOf(cfg, config.Origin{Channel: c.ID})
+	c.Access = accessOf(cfg, who.Caller{Channel: c.ID})
 	if c.ID == config.ChannelHTTP {
-		c.Access = accessOf(cfg, config.Origin{Channel: c.ID, Sender: config.HTTPSender})
+		c.Access = accessOf(cfg, who.Caller{Channel: c.ID, Sender: config.HTTPSender})
 	}
 	if hooks := cfg.Channels.Webhook; c.ID == config.ChannelWebhook {
 		for _, name := range hooks.HookNames() {
-			origin := config.Origin{Channel: c.ID, Sender: name, Path: hooks.Hooks[name].Path}
+			origin := who.Caller{Channel: c.ID, Sender: name, Path: hooks.Hooks[name].Path}
 			c.Routes = append(c.Routes, RouteAccess{Path: origin.Path, Sender: name, Access: accessOf(cfg, origin)})
 		}
 		return
@@ -145,12 +146,12 @@ func (c *Channel) describeRoutes(cfg *config.Config) {
 		}
 		alone := *cfg
 		alone.Routes = cfg.Routes[i : i+1]
-		origin := config.Origin{Channel: c.ID, Path: when.Path, Sender: when.Sender, Group: inGroup}
+		origin := who.Caller{Channel: c.ID, Path: when.Path, Sender: when.Sender, Group: inGroup}
 		c.Routes = append(c.Routes, RouteAccess{when.Path, when.Sender, when.Group, accessOf(&alone, origin)})
 	}
 }
 
-func accessOf(cfg *config.Config, origin config.Origin) Access {
+func accessOf(cfg *config.Config, origin who.Caller) Access {
 	grant := cfg.Grant(origin)
 	access := Access{Agent: grant.Agent, Trust: grant.Trust.String(), Approvals: "none"}
 	access.Tools = slices.DeleteFunc(append([]string{}, grant.Tools...), func(tool string) bool {
@@ -159,7 +160,7 @@ func accessOf(cfg *config.Config, origin config.Origin) Access {
 	switch {
 	case grant.Owners:
 		access.Approvals = "owner"
-	case grant.Trust == config.HostTrust:
+	case grant.Trust == who.HostTrust:
 		access.Approvals = "operator"
 	}
 	return access

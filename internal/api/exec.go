@@ -16,6 +16,7 @@ import (
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/who"
 	"agent-supervisor/internal/wire"
 )
 
@@ -47,7 +48,7 @@ func NewCommand(line *string, argv []string) Command {
 	return c
 }
 
-func (c Command) request(caller core.Caller) (core.Request, error) {
+func (c Command) request(caller who.Caller) (core.Request, error) {
 	request := core.Request{Caller: caller}
 	if (c.Line == nil) == (c.Argv == nil) {
 		return request, badRequest(fault.New("the request needs either command or argv").Hint("send {\"command\": \"df -h\"}"))
@@ -110,7 +111,7 @@ func (a *API) exec(w http.ResponseWriter, r *http.Request) error {
 	}
 	return serveStream(w, r, func(s *stream) (core.Result, error) {
 		request.Approver, request.Stdout, request.Stderr = a.approver(r, grant, body.Target, s), s.Stdout(), s.Stderr()
-		request.LongLived = body.LongLived && grant.Trust == config.HostTrust
+		request.LongLived = body.LongLived && grant.Trust == who.HostTrust
 		if body.Stdin {
 			request.Stdin = s
 		}

@@ -11,10 +11,9 @@ import (
 	"time"
 
 	"agent-supervisor/audit"
-	"agent-supervisor/internal/config"
-	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/gateway/chat"
+	"agent-supervisor/internal/who"
 	"agent-supervisor/internal/wire"
 )
 
@@ -38,7 +37,7 @@ type openAIModel struct {
 // model is the agent that would answer this peer's chat completions.
 func (a *API) model(r *http.Request) openAIModel {
 	peer := peerOf(r)
-	grant := a.Config().Grant(config.Origin{Channel: peer.Channel, Sender: peer.Sender, Path: completionsPath})
+	grant := a.Config().Grant(who.Caller{Channel: peer.Channel, Sender: peer.Sender, Path: completionsPath})
 	return openAIModel{ID: grant.Agent, Object: "model", OwnedBy: "agent-supervisor"}
 }
 
@@ -124,7 +123,7 @@ func (a *API) completionTask(r *http.Request, body completionRequest) (chat.Requ
 	return request, checkSize(r, text)
 }
 
-func (a *API) refuseModel(caller core.Caller, name string) error {
+func (a *API) refuseModel(caller who.Caller, name string) error {
 	return cmp.Or(a.Pipeline.Record(caller, audit.Record{
 		Event: audit.EventDenied, Decision: "deny", Layer: audit.LayerChannel, Rule: "route",
 		Reason: fmt.Sprintf("the route chooses the agent, and %.64q is not that one", name),

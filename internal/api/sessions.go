@@ -9,11 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"agent-supervisor/internal/config"
-	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/fault"
-	"agent-supervisor/internal/gateway/chat"
-	"agent-supervisor/internal/store"
+	"agent-supervisor/internal/who"
 )
 
 func init() {
@@ -31,23 +28,19 @@ type Session struct {
 	Agent    string    `json:"agent"`
 	Channel  string    `json:"channel"`
 	Sender   string    `json:"sender"`
-	Trust    string    `json:"trust"`
+	Trust    who.Trust `json:"trust"`
 	Turns    int       `json:"turns"`
 	Open     bool      `json:"open"`
 	LastUsed time.Time `json:"last_used,omitzero"`
 }
 
-func newSession(k store.SessionKey) Session {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q", k))
-	return Session{ID: fmt.Sprintf("%x", sum[:6]), Name: k.Name, Agent: k.Agent, Channel: k.Channel, Sender: k.Sender, Trust: k.Trust}
+func newSession(c who.Caller) Session {
+	sum := sha256.Sum256(fmt.Appendf(nil, "{%q %q %q %q %q}", c.Session, c.Agent, c.Channel, c.Sender, c.Trust))
+	return Session{ID: fmt.Sprintf("%x", sum[:6]), Name: c.Session, Agent: c.Agent, Channel: c.Channel, Sender: c.Sender, Trust: c.Trust}
 }
 
-func (s Session) caller() core.Caller {
-	caller := core.Caller{Agent: s.Agent, Channel: s.Channel, Sender: s.Sender, Session: s.Name}
-	if s.Trust == config.HostTrust.String() {
-		caller.Trust = config.HostTrust
-	}
-	return caller
+func (s Session) caller() who.Caller {
+	return who.Caller{Agent: s.Agent, Channel: s.Channel, Sender: s.Sender, Session: s.Name, Trust: s.Trust}
 }
 
 func (a *API) namedSessions(ctx context.Context) ([]Session, error) {
@@ -56,18 +49,18 @@ func (a *API) namedSessions(ctx context.Context) ([]Session, error) {
 		return nil, err
 	}
 	var list []Session
-	index := map[store.SessionKey]int{}
+	index := map[who.Caller]int{}
 	for i, s := range stored {
-		list, index[s.SessionKey] = append(list, newSession(s.SessionKey)), i
+		list, index[s.Caller] = append(list, newSession(s.Caller)), i
 		list[i].Turns, list[i].LastUsed = s.Turns, s.Updated
 	}
 	for _, open := range a.Pipeline.Sessions() {
 		if open.Session == "" {
 			continue
 		}
-		i, ok := index[chat.Key(open.Caller)]
+		i, ok := index[open.Caller]
 		if !ok {
-			i, list = len(list), append(list, newSession(chat.Key(open.Caller)))
+			i, list = len(list), append(list, newSession(open.Caller))
 		}
 		list[i].Open, list[i].LastUsed = true, cmp.Or(open.LastUsed.UTC(), list[i].LastUsed)
 	}
@@ -89,8 +82,8 @@ type ResetRequest struct {
 	Session string `json:"session,omitempty"`
 	// Scratch is as in AskRequest. With it, a session that holds nothing yet
 	// is no error.
-	Scratch string       `json:"scratch,omitempty"`
-	Here    *config.Here `json:"here,omitempty"`
+	Scratch string    `json:"scratch,omitempty"`
+	Here    *who.Here `json:"here,omitempty"`
 	// Home empties the kept home too, and needs no session.
 	Home bool `json:"home,omitempty"`
 }
@@ -111,7 +104,7 @@ func (a *API) resetSession(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	caller.Here = nil
+	caller = caller.Owner()
 	if i := slices.IndexFunc(list, func(s Session) bool { return s.ID == body.Session || s.caller() == caller }); i >= 0 {
 		caller = list[i].caller()
 	} else if body.Scratch == "" && !body.Home {
@@ -126,5 +119,5 @@ func (a *API) resetSession(w http.ResponseWriter, r *http.Request) error {
 			return err
 		}
 	}
-	return writeJSON(w, Settled{ID: newSession(chat.Key(caller)).ID, State: "reset"})
+	return writeJSON(w, Settled{ID: newSession(caller).ID, State: "reset"})
 }

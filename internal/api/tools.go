@@ -13,6 +13,7 @@ import (
 	"agent-supervisor/internal/core/approval"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/gateway/tools"
+	"agent-supervisor/internal/who"
 )
 
 // These routes serve `supervisor mcp`. They share a path, so that one entry of
@@ -34,9 +35,9 @@ type ToolList struct {
 // ToolCall is the body of POST /v1/tools, which is always a stream. Unlike a
 // Target, it has no way to approve in advance.
 type ToolCall struct {
-	Agent   string       `json:"agent,omitempty"`
-	Session string       `json:"session,omitempty"`
-	Here    *config.Here `json:"here,omitempty"`
+	Agent   string    `json:"agent,omitempty"`
+	Session string    `json:"session,omitempty"`
+	Here    *who.Here `json:"here,omitempty"`
 	// Scratch is as in AskRequest, and Prompt as in Target.
 	Scratch string `json:"scratch,omitempty"`
 	Prompt  bool   `json:"prompt,omitempty"`
@@ -51,7 +52,7 @@ func (a *API) toolKit(r *http.Request, target Target) (tools.Kit, config.Grant, 
 		return tools.Kit{}, grant, err
 	}
 	caller.Channel = core.ChannelMCP
-	settings, err := caller.Settings(a.Config())
+	settings, err := a.Config().AgentOf(caller)
 	return tools.Kit{Pipeline: a.Pipeline, Store: a.Store, Caller: caller, Agent: settings}, grant, err
 }
 
@@ -59,7 +60,7 @@ func (a *API) listTools(w http.ResponseWriter, r *http.Request) error {
 	query := r.URL.Query()
 	target := Target{Agent: query.Get("agent"), Session: query.Get("session")}
 	if folder := query.Get("folder"); folder != "" {
-		target.Here = &config.Here{Folder: folder, Preset: query.Get("preset")}
+		target.Here = &who.Here{Folder: folder, Preset: query.Get("preset")}
 	}
 	kit, grant, err := a.toolKit(r, target)
 	if err != nil {

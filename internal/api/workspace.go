@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"agent-supervisor/audit"
-	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/who"
 	"agent-supervisor/internal/workspace"
 )
 
@@ -28,13 +28,13 @@ func init() {
 type WorkspaceRequest struct {
 	Agent string `json:"agent,omitempty"`
 	// Session is the name of one of the peer's own, or the id of any stage.
-	Session string       `json:"session,omitempty"`
-	Here    *config.Here `json:"here,omitempty"`
+	Session string    `json:"session,omitempty"`
+	Here    *who.Here `json:"here,omitempty"`
 	workspace.Options
 }
 
 // onStage answers with what do makes of the stage that a request names.
-func onStage[T any](a *API, w http.ResponseWriter, r *http.Request, use core.StageUse, do func(*workspace.Stage, core.Caller, workspace.Options) (T, error)) error {
+func onStage[T any](a *API, w http.ResponseWriter, r *http.Request, use core.StageUse, do func(*workspace.Stage, who.Caller, workspace.Options) (T, error)) error {
 	body, err := readJSON[WorkspaceRequest](w, r)
 	if err != nil {
 		return err
@@ -47,7 +47,7 @@ func onStage[T any](a *API, w http.ResponseWriter, r *http.Request, use core.Sta
 		return err
 	}
 	var answer T
-	err = a.Pipeline.WithStage(r.Context(), caller, use, func(stage *workspace.Stage, owner core.Caller) (err error) {
+	err = a.Pipeline.WithStage(r.Context(), caller, use, func(stage *workspace.Stage, owner who.Caller) (err error) {
 		answer, err = do(stage, owner, body.Options)
 		return err
 	})
@@ -60,7 +60,7 @@ func onStage[T any](a *API, w http.ResponseWriter, r *http.Request, use core.Sta
 }
 
 func (a *API) diffStage(w http.ResponseWriter, r *http.Request) error {
-	return onStage(a, w, r, core.ReadStage, func(stage *workspace.Stage, owner core.Caller, options workspace.Options) (workspace.Diff, error) {
+	return onStage(a, w, r, core.ReadStage, func(stage *workspace.Stage, owner who.Caller, options workspace.Options) (workspace.Diff, error) {
 		diff, err := stage.Diff(r.Context(), options.Paths)
 		if err != nil || len(diff.Changes) == 0 {
 			return diff, err
@@ -76,7 +76,7 @@ type stageChange func(*workspace.Stage, context.Context, workspace.Options, work
 // changeStage records a change before it is made, and a failure afterwards.
 func changeStage(use core.StageUse, change stageChange) handler {
 	return func(a *API, w http.ResponseWriter, r *http.Request) error {
-		return onStage(a, w, r, use, func(stage *workspace.Stage, owner core.Caller, options workspace.Options) (workspace.Outcome, error) {
+		return onStage(a, w, r, use, func(stage *workspace.Stage, owner who.Caller, options workspace.Options) (workspace.Outcome, error) {
 			outcome, err := change(stage, r.Context(), options, func(planned workspace.Outcome) error {
 				record := stageRecord(r, stage, planned.State, planned.Summary.String())
 				record.Detail["paths"] = somePaths(planned.Paths)

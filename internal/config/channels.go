@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/who"
 )
 
 // The names of the channels, as routes and audit records give them.
@@ -161,7 +162,7 @@ func (c *Channels) checkRoute(when When) error {
 	var known []string
 	for _, name := range c.Webhook.HookNames() {
 		hook := c.Webhook.Hooks[name]
-		if when.matches(Origin{Channel: ChannelWebhook, Path: hook.Path, Sender: name}) {
+		if when.matches(who.Caller{Channel: ChannelWebhook, Path: hook.Path, Sender: name}) {
 			return nil
 		}
 		known = append(known, fmt.Sprintf("path = %q or sender = %q", hook.Path, name))
@@ -169,17 +170,22 @@ func (c *Channels) checkRoute(when When) error {
 	return fault.New("it matches no webhook").Hintf("use %s", strings.Join(known, "; "))
 }
 
-// Serve reports whether the channel of an origin is on.
-func (c *Channels) Serve(o Origin) bool {
-	switch o.Channel {
+// On reports whether a channel is configured.
+func (c *Channels) On(name string) bool {
+	switch name {
 	case ChannelHTTP:
 		return c.HTTP != nil
 	case ChannelTelegram:
 		return c.Telegram != nil
 	case ChannelWebhook:
-		return c.Webhook != nil && slices.Contains(c.Webhook.HookNames(), o.Sender)
+		return c.Webhook != nil
 	}
-	return o.Channel == ChannelSocket
+	return name == ChannelSocket
+}
+
+// Serve reports whether a caller's channel is on, and a webhook still there.
+func (c *Channels) Serve(o who.Caller) bool {
+	return c.On(o.Channel) && (o.Channel != ChannelWebhook || slices.Contains(c.Webhook.HookNames(), o.Sender))
 }
 
 // Generates reports whether the service makes a secret file that is missing.

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"agent-supervisor/internal/who"
 )
 
 // write makes a folder with the given files, and returns its supervisor.toml.
@@ -155,14 +157,14 @@ approvals = "owner"
 when = { channel = "socket", sender = "1001" }
 `}))
 	narrow := Grant{Agent: DefaultAgent, Tools: []string{ToolListFiles, ToolReadFile, ToolRemember}}
-	for origin, want := range map[Origin]Grant{
+	for origin, want := range map[who.Caller]Grant{
 		{Channel: "telegram", Sender: "7", Group: true}: {Agent: DefaultAgent, Tools: []string{}},
 		{Channel: "telegram", Sender: "7"}:              {Agent: "other", Tools: []string{ToolShell}, Owners: true},
 		{Channel: "telegram", Sender: "77"}:             narrow,
 		{Channel: "http", Sender: "7"}:                  narrow,
 		{}:                                              narrow,
 		{Channel: "socket", Sender: "1001"}:             narrow,
-		{Channel: "socket", Sender: "1000"}:             {Agent: DefaultAgent, Trust: HostTrust, Tools: allTools()},
+		{Channel: "socket", Sender: "1000"}:             {Agent: DefaultAgent, Trust: who.HostTrust, Tools: allTools()},
 	} {
 		if got := c.Grant(origin); !reflect.DeepEqual(got, want) {
 			t.Errorf("%+v: got %+v, want %+v", origin, got, want)
@@ -180,13 +182,13 @@ func TestHidden(t *testing.T) {
 func TestStarter(t *testing.T) {
 	path := write(t, map[string]string{"it's \"here\"/f": ""})
 	workspace := filepath.Join(filepath.Dir(path), "it's \"here\"")
-	if err := WriteStarter(path, Here{Preset: "inspect", Folder: workspace}); err != nil {
+	if err := WriteStarter(path, who.Here{Preset: "inspect", Folder: workspace}); err != nil {
 		t.Fatal(err)
 	}
 	if got := mustLoad(t, path).Agents[DefaultAgent].Workspace; got != workspace {
 		t.Errorf("workspace %q, want %q", got, workspace)
 	}
-	if err := WriteStarter(path, Here{Preset: "inspect"}); err == nil || mustLoad(t, path).Agents[DefaultAgent].Workspace != workspace {
+	if err := WriteStarter(path, who.Here{Preset: "inspect"}); err == nil || mustLoad(t, path).Agents[DefaultAgent].Workspace != workspace {
 		t.Errorf("a second init gave %v, or replaced the file", err)
 	}
 }

@@ -11,25 +11,13 @@ import (
 
 	"agent-supervisor/internal/escape"
 	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/who"
 	"agent-supervisor/policy"
 )
 
-// Here asks for an agent made for one folder, as --here does.
-type Here struct {
-	// Folder is absolute, with no links in it.
-	Folder string `json:"folder"`
-	// Preset names the policy.
-	Preset string `json:"preset,omitempty"`
-	// Toolchains are folders to show read-only, and Env is what they need.
-	Toolchains []string          `json:"toolchains,omitempty"`
-	Env        map[string]string `json:"env,omitempty"`
-	// Loose lists those of the toolchains in which secrets are hidden all the same.
-	Loose []string `json:"loose,omitempty"`
-}
-
-// Name returns the name of the folder's agent that starts from a configured one.
+// HereName returns the name of the folder's agent that starts from a configured one.
 // Sessions, stages and homes go by that name, so each folder has its own.
-func (h *Here) Name(base string) string { return cmp.Or(base, DefaultAgent) + "@" + h.Folder }
+func HereName(base string, h *who.Here) string { return cmp.Or(base, DefaultAgent) + "@" + h.Folder }
 
 // SplitAgent returns the configured agent behind a name and, for an agent that
 // was made for a folder, that folder. No configured name holds an @.
@@ -55,9 +43,10 @@ func herePolicy(preset string) (*policy.Policy, error) {
 	return policy.Load("develop.toml", func(string) ([]byte, error) { return []byte(text), nil })
 }
 
-// AgentAt is Agent for any name, also that of a folder's agent. Without here,
+// AgentOf is Agent for a caller, whose agent may be a folder's. Without Here,
 // such an agent has no toolchains, which is enough to settle its stages.
-func (c *Config) AgentAt(name string, here *Here) (*Agent, error) {
+func (c *Config) AgentOf(caller who.Caller) (*Agent, error) {
+	name, here := caller.Agent, caller.Here
 	baseName, folder := SplitAgent(name)
 	if folder == "" {
 		return c.Agent(name)
@@ -66,8 +55,8 @@ func (c *Config) AgentAt(name string, here *Here) (*Agent, error) {
 	if err != nil {
 		return nil, err
 	}
-	here = cmp.Or(here, &Here{Folder: folder})
-	if err := here.checkFolder(); err != nil {
+	here = cmp.Or(here, &who.Here{Folder: folder})
+	if err := checkFolder(here); err != nil {
 		return nil, err
 	}
 	// The base agent's folders and variables were meant for other work, and stay out.
@@ -89,7 +78,7 @@ func (c *Config) AgentAt(name string, here *Here) (*Agent, error) {
 	return a, cmp.Or(a.checkEnv(), a.Limits.resolve(), a.checkSamePath(), a.resolveMounts(&loader{}))
 }
 
-func (h *Here) checkFolder() error {
+func checkFolder(h *who.Here) error {
 	switch {
 	case !utf8.ValidString(h.Folder) || strings.ContainsRune(h.Folder, utf8.RuneError) || strings.ContainsFunc(h.Folder, func(r rune) bool { return r < ' ' }):
 		return fault.Errorf("the path %s is not plain UTF-8 text", escape.Line(h.Folder)).Hint("rename the folder")

@@ -5,23 +5,8 @@ import (
 	"slices"
 
 	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/who"
 )
-
-// Trust says what a request may do. It never decides whether it is confined.
-type Trust int
-
-// The levels of trust. The zero value is the narrowest.
-const (
-	SandboxTrust Trust = iota
-	HostTrust
-)
-
-func (t Trust) String() string {
-	if t == HostTrust {
-		return "host"
-	}
-	return "sandbox"
-}
 
 // The tools that a route can grant.
 const (
@@ -56,18 +41,10 @@ type When struct {
 	Group   *bool  `toml:"group"`
 }
 
-// Origin is where a request came from, as its channel vouches.
-type Origin struct {
-	Channel string
-	Path    string
-	Sender  string
-	Group   bool
-}
-
 // Grant is what the routes give to a request.
 type Grant struct {
 	Agent string
-	Trust Trust
+	Trust who.Trust
 	Tools []string
 	// Owners is whether an ask decision at sandbox trust goes to an owner.
 	Owners bool
@@ -80,7 +57,7 @@ func (g Grant) Has(tool string) bool { return slices.Contains(g.Tools, tool) }
 
 // Reaches reports whether the grant opens an agent. Host trust opens all.
 func (g Grant) Reaches(agent string) bool {
-	return !g.Refused && (g.Agent == agent || g.Trust == HostTrust)
+	return !g.Refused && (g.Agent == agent || g.Trust == who.HostTrust)
 }
 
 // Covers reports whether the grant gives all that another does.
@@ -91,14 +68,14 @@ func (g Grant) Covers(other Grant) bool {
 
 // Grant applies the first route that matches. With none, the socket has host
 // trust and every other channel the narrowest grant.
-func (c *Config) Grant(o Origin) Grant {
-	route := Route{Agent: DefaultAgent, Trust: HostTrust.String()}
+func (c *Config) Grant(o who.Caller) Grant {
+	route := Route{Agent: DefaultAgent, Trust: who.HostTrust.String()}
 	if i := slices.IndexFunc(c.Routes, func(r Route) bool { return r.When.matches(o) }); i >= 0 {
 		route = c.Routes[i]
 	}
 	g := Grant{Agent: route.Agent, Tools: []string{ToolListFiles, ToolReadFile, ToolRemember}, Owners: route.Approvals == "owner", Refused: route.Refused}
-	if route.Trust == HostTrust.String() && o.Channel == ChannelSocket {
-		g.Trust, g.Tools = HostTrust, allTools()
+	if route.Trust == who.HostTrust.String() && o.Channel == ChannelSocket {
+		g.Trust, g.Tools = who.HostTrust, allTools()
 	}
 	if route.Tools != nil {
 		g.Tools = route.Tools
@@ -106,7 +83,7 @@ func (c *Config) Grant(o Origin) Grant {
 	return g
 }
 
-func (w When) matches(o Origin) bool {
+func (w When) matches(o who.Caller) bool {
 	return (w.Channel == "" || w.Channel == o.Channel) &&
 		(w.Path == "" || w.Path == o.Path) &&
 		(w.Sender == "" || w.Sender == o.Sender) &&
@@ -115,9 +92,9 @@ func (w When) matches(o Origin) bool {
 
 func (r *Route) resolve(c *Config) error {
 	r.Agent = cmp.Or(r.Agent, DefaultAgent)
-	r.Trust = cmp.Or(r.Trust, SandboxTrust.String())
+	r.Trust = cmp.Or(r.Trust, who.SandboxTrust.String())
 	r.Approvals = cmp.Or(r.Approvals, "none")
-	if r.Trust == HostTrust.String() && r.When.Channel != ChannelSocket {
+	if r.Trust == who.HostTrust.String() && r.When.Channel != ChannelSocket {
 		return fault.New("only the socket can have host trust").Hint("remove trust and list the tools it needs, or set when.channel = \"socket\"")
 	}
 	for _, tool := range r.Tools {
@@ -128,7 +105,7 @@ func (r *Route) resolve(c *Config) error {
 	_, err := c.Agent(r.Agent)
 	return cmp.Or(err,
 		oneOf("when.channel", cmp.Or(r.When.Channel, ChannelSocket), ChannelSocket, ChannelHTTP, ChannelTelegram, ChannelWebhook),
-		oneOf("trust", r.Trust, SandboxTrust.String(), HostTrust.String()),
+		oneOf("trust", r.Trust, who.SandboxTrust.String(), who.HostTrust.String()),
 		oneOf("approvals", r.Approvals, "none", "owner"),
 	)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/who"
 )
 
 const starterHead = `# agent-supervisor. Every key is optional, and relative paths start at this file.
@@ -46,7 +47,7 @@ limits = { timeout = "1h", memory = "%v", pids = %d, cpus = %v, output = "%v", s
 
 // WriteStarter writes a new configuration file for a preset, with its folder
 // and toolchains. It checks the configuration first, and never replaces a file.
-func WriteStarter(path string, wanted Here) error {
+func WriteStarter(path string, wanted who.Here) error {
 	text, err := starter(wanted)
 	if err != nil {
 		return err
@@ -68,7 +69,7 @@ func WriteStarter(path string, wanted Here) error {
 	return errors.Join(err, file.Close())
 }
 
-func starter(wanted Here) ([]byte, error) {
+func starter(wanted who.Here) ([]byte, error) {
 	if err := oneOf("the preset", wanted.Preset, "inspect", "develop"); err != nil {
 		return nil, err
 	}

@@ -15,6 +15,7 @@ import (
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core/approval"
 	"agent-supervisor/internal/escape"
+	"agent-supervisor/internal/who"
 	"agent-supervisor/policy"
 	"agent-supervisor/sandbox"
 )
@@ -22,7 +23,7 @@ import (
 // An attempt is one request on its way through the pipeline.
 type attempt struct {
 	p        *Pipeline
-	caller   Caller
+	caller   who.Caller
 	session  *session
 	approver approval.Approver
 	// decide gives the verdict under one agent's configuration.
@@ -126,7 +127,7 @@ func (a *attempt) launch(ctx context.Context, box *sandbox.Sandbox, act func() R
 
 // verdict decides the attempt and notes the decision for its records.
 func (a *attempt) verdict(gen *generation) (*config.Agent, policy.Verdict, error) {
-	agent, err := a.caller.Settings(gen.config)
+	agent, err := gen.config.AgentOf(a.caller)
 	if err != nil {
 		return nil, policy.Verdict{}, err
 	}
@@ -171,7 +172,7 @@ func (a *attempt) approve(ctx context.Context, gen *generation, agent *config.Ag
 		return approval.Answer{Reason: "the command needs approval and there is nobody to ask"}, nil
 	}
 	request := approval.Request{
-		Agent: a.caller.Agent, Channel: a.caller.Channel, Sender: a.caller.Sender, Session: a.caller.Session,
+		Caller:  a.caller.Owner(),
 		Command: a.record.Command, Programs: a.record.Programs, Workspace: agent.Workspace,
 		Rule: a.record.Rule, Reason: a.record.Reason, Content: a.content,
 	}

@@ -13,6 +13,7 @@ import (
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/egress"
 	"agent-supervisor/internal/gitconfig"
+	"agent-supervisor/internal/who"
 	"agent-supervisor/sandbox"
 )
 
@@ -109,8 +110,8 @@ func (p *Pipeline) alike(old, next *generation) map[string]bool {
 
 // ready returns the session's sandbox, building one unless it has one that is
 // alive and as the caller's agent would now get it. The caller holds the turn.
-func (p *Pipeline) ready(ctx context.Context, s *session, c Caller, gen *generation) (*sandbox.Sandbox, error) {
-	agent, err := c.Settings(gen.config)
+func (p *Pipeline) ready(ctx context.Context, s *session, c who.Caller, gen *generation) (*sandbox.Sandbox, error) {
+	agent, err := gen.config.AgentOf(c)
 	if err != nil {
 		return nil, err
 	}
@@ -169,7 +170,7 @@ func (p *Pipeline) build(ctx context.Context, s *session, gen *generation, agent
 		spec.Stage, spec.RepositoryStage = s.stage.Dir, s.stage.RepositoryDir()
 	}
 	// Who the person is, is for their own work on a project, and for no other sender.
-	if s.key.Trust == config.HostTrust && (agent.Access == config.Staged || agent.SamePath) {
+	if s.key.Trust == who.HostTrust && (agent.Access == config.Staged || agent.SamePath) {
 		files := gitconfig.Files(ctx, agent.Workspace)
 		maps.Copy(files, spec.Files)
 		spec.Files = files

@@ -17,6 +17,7 @@ import (
 	"agent-supervisor/internal/egress"
 	"agent-supervisor/internal/escape"
 	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/who"
 )
 
 // A Recorder is the audit log.
@@ -99,34 +100,8 @@ func (p *Pipeline) Close() error {
 	return p.builder.close()
 }
 
-// Caller says who makes a request. All of it together names a session.
-type Caller struct {
-	Agent   string
-	Channel string
-	Sender  string
-	// Session is "" for a request that gets a sandbox of its own.
-	Session string
-	Trust   config.Trust
-	// Here defines the agent, if that was made for a folder. It is no part of
-	// the session's name.
-	Here *config.Here
-
-	task uint64 // tells apart the sessions that have no name
-}
-
-// Settings returns the caller's agent under a configuration.
-func (c Caller) Settings(cfg *config.Config) (*config.Agent, error) {
-	return cfg.AgentAt(c.Agent, c.Here)
-}
-
-// Stamp returns r with the caller's identity filled in.
-func (c Caller) Stamp(r audit.Record) audit.Record {
-	r.Agent, r.Channel, r.Sender, r.Session, r.Trust = c.Agent, c.Channel, c.Sender, c.Session, c.Trust.String()
-	return r
-}
-
 // Record writes an event of the caller's to the audit log, durably.
-func (p *Pipeline) Record(c Caller, r audit.Record) error {
+func (p *Pipeline) Record(c who.Caller, r audit.Record) error {
 	if err := p.options.Log.Append(c.Stamp(r)); err != nil {
 		return fmt.Errorf("cannot write the audit log, so nothing was done: %w", err)
 	}
@@ -143,9 +118,9 @@ const MainSession = "main"
 const maxSessionName = 200
 
 // Normalize checks a caller and fills in its default agent and session.
-func (p *Pipeline) Normalize(c Caller) (Caller, error) {
+func (p *Pipeline) Normalize(c who.Caller) (who.Caller, error) {
 	c.Agent = cmp.Or(c.Agent, config.DefaultAgent)
-	agent, err := c.Settings(p.Config())
+	agent, err := p.Config().AgentOf(c)
 	if err != nil {
 		return c, err
 	}
@@ -160,7 +135,7 @@ func (p *Pipeline) Normalize(c Caller) (Caller, error) {
 
 // Hold keeps the caller's session open until release is called. Requests made
 // with the returned Caller share one sandbox, even if it names no session.
-func (p *Pipeline) Hold(c Caller) (held Caller, release func(), err error) {
+func (p *Pipeline) Hold(c who.Caller) (held who.Caller, release func(), err error) {
 	s, held, err := p.enter(c)
 	if err != nil {
 		return c, nil, err

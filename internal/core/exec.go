@@ -16,13 +16,14 @@ import (
 	"agent-supervisor/internal/core/approval"
 	"agent-supervisor/internal/escape"
 	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/who"
 	"agent-supervisor/policy"
 	"agent-supervisor/sandbox"
 )
 
 // Request is a proposed command.
 type Request struct {
-	Caller Caller
+	Caller who.Caller
 	// Line is parsed, unless Argv is not nil.
 	Line string
 	Argv []string
@@ -72,7 +73,7 @@ func (p *Pipeline) Explain(ctx context.Context, req Request) (policy.Verdict, er
 		return policy.Verdict{}, err
 	}
 	defer release()
-	agent, err := caller.Settings(p.Config())
+	agent, err := p.Config().AgentOf(caller)
 	if err != nil {
 		return policy.Verdict{}, err
 	}
@@ -87,7 +88,7 @@ type expander struct {
 	frozen  bool
 }
 
-func (e *expander) decide(ctx context.Context, c Caller, agent *config.Agent, req Request) (policy.Verdict, error) {
+func (e *expander) decide(ctx context.Context, c who.Caller, agent *config.Agent, req Request) (policy.Verdict, error) {
 	env := Environment(agent)
 	if req.Argv != nil {
 		return agent.Policy.DecideArgv(req.Argv, env), nil

@@ -15,6 +15,7 @@ import (
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core/approval"
 	"agent-supervisor/internal/escape"
+	"agent-supervisor/internal/who"
 	"agent-supervisor/policy"
 	"agent-supervisor/sandbox"
 )
@@ -32,7 +33,7 @@ const (
 // code 1 and a Reason on an ordinary failure, such as a missing file.
 
 // ListFiles lists a page of a folder inside the sandbox.
-func (p *Pipeline) ListFiles(ctx context.Context, c Caller, name string, offset, limit int) (listing Listing, result Result) {
+func (p *Pipeline) ListFiles(ctx context.Context, c who.Caller, name string, offset, limit int) (listing Listing, result Result) {
 	a := &attempt{p: p, caller: c, decide: readVerdict}
 	result = a.fileTool(ctx, config.ToolListFiles, name, func(ctx context.Context, box *sandbox.Sandbox) (err error) {
 		listing, err = box.ListFiles(ctx, name, offset, limit)
@@ -42,7 +43,7 @@ func (p *Pipeline) ListFiles(ctx context.Context, c Caller, name string, offset,
 }
 
 // ReadFile reads part of a file inside the sandbox, and gives its whole size.
-func (p *Pipeline) ReadFile(ctx context.Context, c Caller, name string, offset, limit int64) (data []byte, size int64, result Result) {
+func (p *Pipeline) ReadFile(ctx context.Context, c who.Caller, name string, offset, limit int64) (data []byte, size int64, result Result) {
 	a := &attempt{p: p, caller: c, decide: readVerdict}
 	result = a.fileTool(ctx, config.ToolReadFile, name, func(ctx context.Context, box *sandbox.Sandbox) (err error) {
 		data, size, err = box.ReadFile(ctx, name, offset, limit)
@@ -53,7 +54,7 @@ func (p *Pipeline) ReadFile(ctx context.Context, c Caller, name string, offset, 
 
 // WriteFile writes a file in a staged workspace, if the policy's write key
 // and, where that asks, the approver let it.
-func (p *Pipeline) WriteFile(ctx context.Context, c Caller, approver approval.Approver, name, content string) Result {
+func (p *Pipeline) WriteFile(ctx context.Context, c who.Caller, approver approval.Approver, name, content string) Result {
 	a := &attempt{p: p, caller: c, approver: approver, content: content}
 	a.decide = func(agent *config.Agent) (policy.Verdict, error) {
 		verdict := policy.Verdict{Rule: agent.Policy.Name() + "/write"}

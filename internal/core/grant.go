@@ -5,6 +5,7 @@ import (
 
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/who"
 )
 
 var (
@@ -15,14 +16,14 @@ var (
 
 // A lease is a grant that a request in progress relies on.
 type lease struct {
-	origin config.Origin
+	origin who.Caller
 	grant  config.Grant
 	cancel context.CancelCauseFunc
 }
 
 // Grant applies the routes to a request. Its context ends as soon as a reload
 // grants less, so that a revocation reaches what waits or runs too.
-func (p *Pipeline) Grant(ctx context.Context, origin config.Origin) (_ context.Context, _ config.Grant, done func(), _ error) {
+func (p *Pipeline) Grant(ctx context.Context, origin who.Caller) (_ context.Context, _ config.Grant, done func(), _ error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	l := &lease{origin: origin, grant: p.Config().Grant(origin)}

@@ -7,6 +7,7 @@ import (
 
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/who"
 	"agent-supervisor/policy"
 	"agent-supervisor/sandbox"
 )
@@ -36,7 +37,7 @@ func TestARevocationIsSeenUpToTheStart(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			r := newRig(t, "")
-			ctx, _, done, err := r.Grant(t.Context(), config.Origin{Channel: config.ChannelSocket})
+			ctx, _, done, err := r.Grant(t.Context(), who.Caller{Channel: config.ChannelSocket})
 			if err != nil {
 				t.Fatal(err)
 			}

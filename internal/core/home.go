@@ -9,6 +9,7 @@ import (
 
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/who"
 	"agent-supervisor/internal/workspace"
 )
 
@@ -21,7 +22,7 @@ func (p *Pipeline) homeDir(k sessionKey) string {
 
 // EmptyHome removes the caller's kept home. A sandbox that shows it is rebuilt
 // for its next command.
-func (p *Pipeline) EmptyHome(ctx context.Context, c Caller) error {
+func (p *Pipeline) EmptyHome(ctx context.Context, c who.Caller) error {
 	return p.withSession(ctx, c, func(s *session) error {
 		if err := p.Record(c, audit.Record{Event: audit.EventSession, Status: "home emptied"}); err != nil {
 			return err

@@ -13,6 +13,7 @@ import (
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/escape"
 	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/who"
 )
 
 // Limits on a session's /inbox.
@@ -51,7 +52,7 @@ func (p *Pipeline) releaseInbox(s *session) {
 
 // Attach puts a file in the session's /inbox and returns its path there. With
 // no session name, the caller must come from Hold.
-func (p *Pipeline) Attach(ctx context.Context, c Caller, name string, data []byte) (string, error) {
+func (p *Pipeline) Attach(ctx context.Context, c who.Caller, name string, data []byte) (string, error) {
 	if len(data) > MaxAttachment {
 		return "", fault.Errorf("the attachment is over %v", config.Size(MaxAttachment)).Hint("send a smaller file")
 	}

@@ -33,7 +33,7 @@ func (a *attempt) whileAllowed(ctx context.Context, verdict policy.Verdict) (con
 }
 
 func (a *attempt) stillAllowed(built sandbox.Spec, now *generation, verdict policy.Verdict) bool {
-	agent, err := a.caller.Settings(now.config)
+	agent, err := now.config.AgentOf(a.caller)
 	if err != nil {
 		return false
 	}

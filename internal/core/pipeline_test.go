@@ -13,6 +13,7 @@ import (
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core/approval"
+	"agent-supervisor/internal/who"
 )
 
 func TestMain(m *testing.M) {
@@ -77,7 +78,7 @@ func (r *rig) config(settings, decision string) *config.Config {
 	return cfg
 }
 
-func (r *rig) exec(c Caller, line string, approve approval.Func) (Result, string) {
+func (r *rig) exec(c who.Caller, line string, approve approval.Func) (Result, string) {
 	var out strings.Builder
 	return r.Exec(r.t.Context(), Request{Caller: c, Line: line, Approver: approve, Stdout: &out}), out.String()
 }
@@ -91,7 +92,7 @@ func answer(choice approval.Choice) approval.Func {
 func TestADenialIsNeverOffered(t *testing.T) {
 	r := newRig(t, "")
 	for line, layer := range map[string]audit.Layer{"rm x": audit.LayerPolicy, "echo a; echo b": audit.LayerParser} {
-		result, _ := r.exec(Caller{}, line, func(context.Context, approval.Request) approval.Answer {
+		result, _ := r.exec(who.Caller{}, line, func(context.Context, approval.Request) approval.Answer {
 			t.Error("asked about", line)
 			return approval.Answer{Choice: approval.Once}
 		})
@@ -103,31 +104,31 @@ func TestADenialIsNeverOffered(t *testing.T) {
 
 func TestNoRecordNoRun(t *testing.T) {
 	r := newRig(t, "")
-	if result, out := r.exec(Caller{}, "echo hi", answer(approval.Once)); out != "hi\n" || !slices.Equal(r.log.events(), []audit.Event{audit.EventApproval, audit.EventApproval, audit.EventStarted, audit.EventResult}) {
+	if result, out := r.exec(who.Caller{}, "echo hi", answer(approval.Once)); out != "hi\n" || !slices.Equal(r.log.events(), []audit.Event{audit.EventApproval, audit.EventApproval, audit.EventStarted, audit.EventResult}) {
 		t.Fatalf("%+v, output %q, events %v", result, out, r.log.events())
 	}
 	r.Reload(r.config("", "allow"))
 	r.log.err = errors.New("disk full")
-	if result, out := r.exec(Caller{}, "echo hi", answer(approval.Once)); out != "" || result.ExitCode != ExitFailure {
+	if result, out := r.exec(who.Caller{}, "echo hi", answer(approval.Once)); out != "" || result.ExitCode != ExitFailure {
 		t.Errorf("%+v, output %q", result, out)
 	}
 }
 
 func TestStandingApprovalCoversOnlyItsCommandAndSession(t *testing.T) {
 	r := newRig(t, "")
-	mine := Caller{Agent: "default", Channel: "socket", Sender: "1", Session: "s", Trust: config.HostTrust}
+	mine := who.Caller{Agent: "default", Channel: "socket", Sender: "1", Session: "s", Trust: who.HostTrust}
 	r.exec(mine, "echo a", answer(approval.Always))
 	if result, _ := r.exec(mine, "echo  'a'", answer(approval.No)); result.Status != StatusExited {
 		t.Fatalf("the same command: %+v", result)
 	}
-	for name, change := range map[string]func(*Caller, *string){
-		"arguments": func(_ *Caller, line *string) { *line = "echo a b" },
-		"agent":     func(c *Caller, _ *string) { c.Agent = "other" },
-		"session":   func(c *Caller, _ *string) { c.Session = "t" },
-		"sender":    func(c *Caller, _ *string) { c.Sender = "2" },
-		"channel":   func(c *Caller, _ *string) { c.Channel = "http" },
-		"trust":     func(c *Caller, _ *string) { c.Trust = config.SandboxTrust },
-		"reload":    func(*Caller, *string) {},
+	for name, change := range map[string]func(*who.Caller, *string){
+		"arguments": func(_ *who.Caller, line *string) { *line = "echo a b" },
+		"agent":     func(c *who.Caller, _ *string) { c.Agent = "other" },
+		"session":   func(c *who.Caller, _ *string) { c.Session = "t" },
+		"sender":    func(c *who.Caller, _ *string) { c.Sender = "2" },
+		"channel":   func(c *who.Caller, _ *string) { c.Channel = "http" },
+		"trust":     func(c *who.Caller, _ *string) { c.Trust = who.SandboxTrust },
+		"reload":    func(*who.Caller, *string) {},
 	} {
 		c, line := mine, "echo a"
 		r.exec(mine, line, answer(approval.Always))
@@ -150,7 +151,7 @@ func TestTheDecisionIsMadeAgainAtLaunch(t *testing.T) {
 		{"agents.default.workspace = '" + t.TempDir() + "'", "ask", StatusDenied},
 	} {
 		r := newRig(t, "")
-		result, _ := r.exec(Caller{}, "echo hi", func(context.Context, approval.Request) approval.Answer {
+		result, _ := r.exec(who.Caller{}, "echo hi", func(context.Context, approval.Request) approval.Answer {
 			r.Reload(r.config(c.settings, c.decision))
 			return approval.Answer{Choice: approval.Once}
 		})
@@ -162,12 +163,12 @@ func TestTheDecisionIsMadeAgainAtLaunch(t *testing.T) {
 
 func TestSessionLimit(t *testing.T) {
 	r := newRig(t, "service.max_sessions = 1")
-	held, release, err := r.Hold(Caller{})
+	held, release, err := r.Hold(who.Caller{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer release()
-	if result, _ := r.exec(Caller{}, "echo hi", answer(approval.Once)); result.Status != StatusError || !strings.Contains(result.Reason, "service.max_sessions") {
+	if result, _ := r.exec(who.Caller{}, "echo hi", answer(approval.Once)); result.Status != StatusError || !strings.Contains(result.Reason, "service.max_sessions") {
 		t.Errorf("a second session: %+v", result)
 	}
 	if result, _ := r.exec(held, "echo hi", answer(approval.Once)); result.Status != StatusExited {
@@ -177,7 +178,7 @@ func TestSessionLimit(t *testing.T) {
 
 func TestAnExcerptDoesNotEndInHalfASecret(t *testing.T) {
 	r := newRig(t, "")
-	r.exec(Caller{}, "echo "+strings.Repeat("x", excerptSize-8)+"hunter2-hunter2", answer(approval.Once))
+	r.exec(who.Caller{}, "echo "+strings.Repeat("x", excerptSize-8)+"hunter2-hunter2", answer(approval.Once))
 	if last := r.log.records[len(r.log.records)-1]; !strings.HasSuffix(last.Excerpt, "x[redacte") {
 		t.Errorf("excerpt %q", last.Excerpt)
 	}
@@ -185,7 +186,7 @@ func TestAnExcerptDoesNotEndInHalfASecret(t *testing.T) {
 
 func TestAttachmentsStayInTheirSession(t *testing.T) {
 	r := newRig(t, "")
-	mine := Caller{Session: "mine"}
+	mine := who.Caller{Session: "mine"}
 	for _, want := range []string{"/inbox/passwd", "/inbox/2-passwd"} {
 		if path, err := r.Attach(t.Context(), mine, "../../etc/passwd", []byte("canary")); path != want || err != nil {
 			t.Fatalf("attached at %q, %v; want %q", path, err, want)
@@ -194,7 +195,7 @@ func TestAttachmentsStayInTheirSession(t *testing.T) {
 	if data, _, result := r.ReadFile(t.Context(), mine, "/inbox/passwd", 0, 100); string(data) != "canary" {
 		t.Errorf("its own session read %q: %+v", data, result)
 	}
-	if data, _, result := r.ReadFile(t.Context(), Caller{Session: "other"}, "/inbox/passwd", 0, 100); result.ExitCode == 0 {
+	if data, _, result := r.ReadFile(t.Context(), who.Caller{Session: "other"}, "/inbox/passwd", 0, 100); result.ExitCode == 0 {
 		t.Errorf("another session read %q", data)
 	}
 }

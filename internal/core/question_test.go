@@ -6,12 +6,13 @@ import (
 	"testing"
 
 	"agent-supervisor/internal/core/approval"
+	"agent-supervisor/internal/who"
 )
 
 func TestNoRecordNoQuestion(t *testing.T) {
 	r := newRig(t, "")
 	r.log.err = errors.New("disk full")
-	result, _ := r.exec(Caller{}, "echo hi", func(context.Context, approval.Request) approval.Answer {
+	result, _ := r.exec(who.Caller{}, "echo hi", func(context.Context, approval.Request) approval.Answer {
 		t.Error("a person was asked")
 		return approval.Answer{}
 	})
@@ -21,7 +22,7 @@ func TestNoRecordNoQuestion(t *testing.T) {
 }
 
 func TestAnAnswerThatIsNotRecordedDoesNotStand(t *testing.T) {
-	r, mine := newRig(t, ""), Caller{Session: "s"}
+	r, mine := newRig(t, ""), who.Caller{Session: "s"}
 	_, release, err := r.Hold(mine)
 	if err != nil {
 		t.Fatal(err)

@@ -14,19 +14,19 @@ import (
 
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/egress"
+	"agent-supervisor/internal/who"
 	"agent-supervisor/internal/workspace"
 	"agent-supervisor/sandbox"
 )
 
 // sessionKey is a Caller as far as it tells sessions apart.
-type sessionKey Caller
+type sessionKey who.Caller
 
-func keyOf(c Caller) sessionKey {
+func keyOf(c who.Caller) sessionKey {
 	if c.Channel == ChannelMCP {
 		c.Channel = config.ChannelSocket
 	}
-	c.Here = nil
-	return sessionKey(c)
+	return sessionKey(c.Owner())
 }
 
 // folder names the session's folders in the state folder. Stages are found by
@@ -66,13 +66,13 @@ type session struct {
 }
 
 // enter counts a request in its session, which is made if need be.
-func (p *Pipeline) enter(c Caller) (*session, Caller, error) {
+func (p *Pipeline) enter(c who.Caller) (*session, who.Caller, error) {
 	c, err := p.Normalize(c)
 	if err != nil {
 		return nil, c, err
 	}
-	if c.Session == "" && c.task == 0 {
-		c.task = p.tasks.Add(1)
+	if c.Session == "" && c.Unnamed == 0 {
+		c.Unnamed = p.tasks.Add(1)
 	}
 	key, limits := keyOf(c), p.Config().Service
 	p.mu.Lock()
@@ -190,7 +190,7 @@ func (s *session) closeBox() {
 }
 
 // withSession runs f in the caller's session, in its turn.
-func (p *Pipeline) withSession(ctx context.Context, c Caller, f func(*session) error) error {
+func (p *Pipeline) withSession(ctx context.Context, c who.Caller, f func(*session) error) error {
 	s, _, err := p.enter(c)
 	if err != nil {
 		return err
@@ -205,7 +205,7 @@ func (p *Pipeline) withSession(ctx context.Context, c Caller, f func(*session) e
 
 // Reset ends a session's sandbox, standing approvals and attachments, once
 // its running command is done. Its staged changes stay.
-func (p *Pipeline) Reset(ctx context.Context, c Caller) error {
+func (p *Pipeline) Reset(ctx context.Context, c who.Caller) error {
 	return p.withSession(ctx, c, func(s *session) error {
 		s.closeBox()
 		p.mu.Lock()
@@ -217,7 +217,7 @@ func (p *Pipeline) Reset(ctx context.Context, c Caller) error {
 
 // SessionInfo describes an open session.
 type SessionInfo struct {
-	Caller
+	who.Caller
 	// Requests counts those that run or wait.
 	Requests int
 	LastUsed time.Time
@@ -228,7 +228,7 @@ func (p *Pipeline) Sessions() []SessionInfo {
 	p.mu.Lock()
 	list := make([]SessionInfo, 0, len(p.sessions))
 	for key, s := range p.sessions {
-		list = append(list, SessionInfo{Caller(key), s.users, s.lastUsed})
+		list = append(list, SessionInfo{who.Caller(key), s.users, s.lastUsed})
 	}
 	p.mu.Unlock()
 	slices.SortFunc(list, func(a, b SessionInfo) int {

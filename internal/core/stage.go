@@ -14,6 +14,7 @@ import (
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/who"
 	"agent-supervisor/internal/workspace"
 )
 
@@ -24,17 +25,8 @@ func (p *Pipeline) stagesDir() string { return filepath.Join(p.Config().StateDir
 
 func (p *Pipeline) stageOf(k sessionKey, agent *config.Agent) *workspace.Stage {
 	return &workspace.Stage{Dir: filepath.Join(p.stagesDir(), k.folder()), Hidden: agent.Hidden(), Owner: workspace.Owner{
-		Agent: k.Agent, Channel: k.Channel, Sender: k.Sender, Trust: k.Trust.String(), Session: k.Session,
-		Workspace: workspace.Path(agent.Workspace),
+		Caller: who.Caller(k), Workspace: workspace.Path(agent.Workspace),
 	}}
-}
-
-func ownerOf(stage *workspace.Stage) Caller {
-	c := Caller{Agent: stage.Agent, Channel: stage.Channel, Sender: stage.Sender, Session: stage.Session}
-	if stage.Trust == config.HostTrust.String() {
-		c.Trust = config.HostTrust
-	}
-	return c
 }
 
 // openStage makes a session's stage ready for a sandbox, which then locks it.
@@ -66,7 +58,7 @@ func (p *Pipeline) whileLocked(stage *workspace.Stage, f func() error) error {
 		}
 		slog.Warn(note, "workspace", stored.Workspace)
 		record := audit.Record{Event: audit.EventWorkspace, Status: "recovered", Reason: note, Detail: map[string]string{"stage": stored.ID()}}
-		if err := p.Record(ownerOf(stored), record); err != nil {
+		if err := p.Record(stored.Caller, record); err != nil {
 			return err
 		}
 	}
@@ -131,14 +123,14 @@ const (
 
 // WithStage runs f on the stage of the caller's session, or the one whose id the
 // caller gives as its session, while no command runs there. f is told its owner.
-func (p *Pipeline) WithStage(ctx context.Context, c Caller, use StageUse, f func(*workspace.Stage, Caller) error) error {
+func (p *Pipeline) WithStage(ctx context.Context, c who.Caller, use StageUse, f func(*workspace.Stage, who.Caller) error) error {
 	stage, err := p.findStage(c, use)
 	if err != nil {
 		return err
 	}
-	owner := ownerOf(stage)
+	owner := stage.Caller
 	locked := func() error { return p.whileLocked(stage, func() error { return f(stage, owner) }) }
-	if _, err := owner.Settings(p.Config()); err != nil {
+	if _, err := p.Config().AgentOf(owner); err != nil {
 		return locked()
 	}
 	waiting, cancel := context.WithTimeout(ctx, stagePatience)
@@ -159,7 +151,7 @@ func (p *Pipeline) WithStage(ctx context.Context, c Caller, use StageUse, f func
 	return failure
 }
 
-func (p *Pipeline) findStage(c Caller, use StageUse) (*workspace.Stage, error) {
+func (p *Pipeline) findStage(c who.Caller, use StageUse) (*workspace.Stage, error) {
 	c.Session = cmp.Or(c.Session, MainSession)
 	cfg, dir, stages := p.Config(), filepath.Join(p.stagesDir(), keyOf(c).folder()), p.Stages()
 	if i := slices.IndexFunc(stages, func(s *workspace.Stage) bool { return s.ID() == c.Session }); i >= 0 {
@@ -167,11 +159,11 @@ func (p *Pipeline) findStage(c Caller, use StageUse) (*workspace.Stage, error) {
 	}
 	stage, err := workspace.Find(dir)
 	if err == nil {
-		c = ownerOf(stage)
+		c = stage.Caller
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	agent, unknown := c.Settings(cfg)
+	agent, unknown := cfg.AgentOf(c)
 	if unknown != nil {
 		agent = nil
 	}

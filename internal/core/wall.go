@@ -14,6 +14,7 @@ import (
 
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/escape"
+	"agent-supervisor/internal/who"
 	"agent-supervisor/sandbox"
 )
 
@@ -51,7 +52,7 @@ var terminalCodes = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCom
 // command and the key that moves it, or "".
 func (a *attempt) inferWall(ctx context.Context, agent *config.Agent, box *sandbox.Sandbox, ran sandbox.Result, output *sample) string {
 	f := failure{
-		agent: agent, hostTrust: a.caller.Trust == config.HostTrust, ran: ran,
+		agent: agent, hostTrust: a.caller.Trust == who.HostTrust, ran: ran,
 		inside: func(path string) bool { return existsInside(ctx, box, path) },
 	}
 	text := string(output.outTail.last(tailSize)) + "\n" + string(output.errTail.last(tailSize))

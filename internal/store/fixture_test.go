@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"agent-supervisor/internal/who"
 )
 
 // testdata/v1.db was written with schema 1, and must never be made again.
@@ -12,7 +14,7 @@ func TestADatabaseOfSchema1Opens(t *testing.T) {
 	dir, ctx := t.TempDir(), t.Context()
 	check(t, os.CopyFS(dir, os.DirFS("testdata")))
 	s := openAt(t, filepath.Join(dir, "v1.db"))
-	history, err := s.History(ctx, SessionKey{Name: "main", Agent: "default", Channel: "socket", Sender: "1000", Trust: "host"})
+	history, err := messagesOf(ctx, s, who.Caller{Session: "main", Agent: "default", Channel: "socket", Sender: "1000", Trust: who.HostTrust})
 	check(t, err)
 	memories, err := s.Memories(ctx, "default")
 	check(t, err)

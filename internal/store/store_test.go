@@ -1,6 +1,8 @@
 package store
 
 import (
+	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -11,6 +13,7 @@ import (
 	"testing"
 
 	"agent-supervisor/agent"
+	"agent-supervisor/internal/who"
 )
 
 func openAt(t *testing.T, path string) *Store {
@@ -30,7 +33,21 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func turnOf(text string) []agent.Message { return []agent.Message{{Role: agent.RoleUser, Text: text}} }
+func turnOf(text string) json.RawMessage {
+	turn, _ := json.Marshal([]agent.Message{{Role: agent.RoleUser, Text: text}}) // always encodes
+	return turn
+}
+
+// messagesOf reads a conversation as the model loop does.
+func messagesOf(ctx context.Context, s *Store, owner who.Caller) (all []agent.Message, err error) {
+	turns, err := s.History(ctx, owner)
+	for _, turn := range turns {
+		var messages []agent.Message
+		err = errors.Join(err, json.Unmarshal(turn, &messages))
+		all = append(all, messages...)
+	}
+	return all, err
+}
 
 func TestOpensOnFirstUseAndPrivately(t *testing.T) {
 	s := fresh(t)
@@ -92,26 +109,26 @@ func TestWritersWithTheirOwnConnections(t *testing.T) {
 	var writers sync.WaitGroup
 	for range 6 {
 		writers.Go(func() {
-			if err := openAt(t, s.path).AddTurn(t.Context(), SessionKey{}, turnOf("x")); err != nil {
+			if err := openAt(t, s.path).AddTurn(t.Context(), who.Caller{}, turnOf("x")); err != nil {
 				t.Error(err)
 			}
 		})
 	}
 	writers.Wait()
-	if history, err := s.History(t.Context(), SessionKey{}); len(history) != 6 {
+	if history, err := messagesOf(t.Context(), s, who.Caller{}); len(history) != 6 {
 		t.Errorf("%d turns, %v", len(history), err)
 	}
 }
 
 func TestSessionsAreSeparateAndBounded(t *testing.T) {
 	s, ctx := fresh(t), t.Context()
-	keys := []SessionKey{{}, {Name: "x"}, {Agent: "x"}, {Channel: "x"}, {Sender: "x"}, {Trust: "x"}}
+	keys := []who.Caller{{}, {Session: "x"}, {Agent: "x"}, {Channel: "x"}, {Sender: "x"}, {Trust: who.HostTrust}}
 	for _, key := range keys {
 		check(t, s.AddTurn(ctx, key, turnOf(fmt.Sprint(key))))
 	}
 	check(t, s.DeleteSession(ctx, keys[0]))
 	for _, key := range keys[1:] {
-		if history, err := s.History(ctx, key); len(history) != 1 || history[0].Text != fmt.Sprint(key) {
+		if history, err := messagesOf(ctx, s, key); len(history) != 1 || history[0].Text != fmt.Sprint(key) {
 			t.Errorf("%v has %v, %v", key, history, err)
 		}
 	}
@@ -120,7 +137,7 @@ func TestSessionsAreSeparateAndBounded(t *testing.T) {
 	for i := range maxTurns + 1 {
 		check(t, s.AddTurn(ctx, keys[0], turnOf(fmt.Sprint(i))))
 	}
-	if history, err := s.History(ctx, keys[0]); len(history) != maxTurns || history[0].Text != "1" {
+	if history, err := messagesOf(ctx, s, keys[0]); len(history) != maxTurns || history[0].Text != "1" {
 		t.Errorf("%d turns, %v", len(history), err)
 	}
 	if list, err := s.Sessions(ctx); len(list) != len(keys) || list[0].Turns != maxTurns {

@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"agent-supervisor/internal/who"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -50,7 +52,7 @@ func contents(t *testing.T, s *Stage) map[string]string {
 // staged makes the upper folder that overlayfs would, with each kind of change.
 func staged(t *testing.T) *Stage {
 	dir := t.TempDir()
-	s := &Stage{Dir: dir + "/stage", Repository: Path(dir + "/git"), Owner: Owner{Session: "main", Workspace: Path(dir + "/real")}}
+	s := &Stage{Dir: dir + "/stage", Repository: Path(dir + "/git"), Owner: Owner{Caller: who.Caller{Session: "main"}, Workspace: Path(dir + "/real")}}
 	sh(t, dir, `mkdir -p stage/upper real/gone/deep real/to-file real/mode stage/repository/upper git/refs
 		echo old >git/refs/main
 		cd real; for f in edited to-folder gone/deep/f to-file/f; do echo old >$f; done`)

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/who"
 )
 
 const gitSetup = `export HOME=/nonexistent GIT_CONFIG_NOSYSTEM=1
@@ -24,7 +25,7 @@ func session(t *testing.T, repository, setup, script string) (s *Stage, dir stri
 		t.Skip(err)
 	}
 	dir = t.TempDir()
-	s = &Stage{Dir: dir + "/stage", Owner: Owner{Session: "main", Workspace: Path(dir + "/work")}}
+	s = &Stage{Dir: dir + "/stage", Owner: Owner{Caller: who.Caller{Session: "main"}, Workspace: Path(dir + "/work")}}
 	layers := `keep() { mv $1 $2/next; mv $1.before $1; }; keep work stage`
 	sh(t, dir, gitSetup+"mkdir stage; "+setup)
 	sh(t, dir, "cp -a work work.before")

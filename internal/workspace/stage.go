@@ -20,6 +20,7 @@ import (
 
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/secrets"
+	"agent-supervisor/internal/who"
 )
 
 // The names in a stage's folder. Package sandbox knows the first three too.
@@ -49,12 +50,8 @@ const (
 
 // Owner says whose changes a stage holds, and for which folder.
 type Owner struct {
-	Agent     string `json:"agent"`
-	Channel   string `json:"channel"`
-	Sender    string `json:"sender"`
-	Trust     string `json:"trust"`
-	Session   string `json:"session"`
-	Workspace Path   `json:"workspace"`
+	who.Caller
+	Workspace Path `json:"workspace"`
 }
 
 // A Stage is the folder of one session's changes. Its methods are for whoever

@@ -106,7 +106,7 @@ func TestAnswersStreamAsEvents(t *testing.T) {
 	wantEqual(t, "the type", events.Header.Get("Content-Type"), "text/event-stream")
 	readUntil(t, events.Body, "half,")
 	close(hold)
-	wantAll(t, readUntil(t, events.Body, "\nevent: done\n"), "second")
+	harness.WantAll(t, readUntil(t, events.Body, "\nevent: done\n"), "second")
 	readUntil(t, events.Body, `data: {"answer":"First half,\n\nevent: done\n\nsecond half."}`)
 
 	s.model.Script(fake.Say("Gladly. " + strings.ToUpper(instructions)))
@@ -144,7 +144,7 @@ func TestReloadOpensMovesAndClosesThePort(t *testing.T) {
 	wantEqual(t, "a channel that nobody accepted", s.channel("http").State, "off")
 	s.Run("policy", "accept").WantCode(t, 0)
 	web := s.http()
-	wantAll(t, s.Run("channels").WantCode(t, 0).Stdout, "running", web.url[len("http://"):], "sandbox", "list_files, read_file, remember")
+	harness.WantAll(t, s.Run("channels").WantCode(t, 0).Stdout, "running", web.url[len("http://"):], "sandbox", "list_files, read_file, remember")
 
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
 	harness.Check(t, err)

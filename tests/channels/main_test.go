@@ -233,17 +233,8 @@ func (r response) want(status int, parts ...string) response {
 	if r.status != status {
 		r.t.Fatalf("status %d, want %d: %s", r.status, status, r.body)
 	}
-	wantAll(r.t, r.body, parts...)
+	harness.WantAll(r.t, r.body, parts...)
 	return r
-}
-
-func wantAll(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("want %q in %.3000q", part, text)
-		}
-	}
 }
 
 func wantNone(t *testing.T, text string, parts ...string) {

@@ -100,7 +100,7 @@ func TestWhatAnOpenAIClientSendsGrantsNothing(t *testing.T) {
 	params.User = openai.String("same")
 	wantNone(t, complete(web, params), "Filesystem")
 	wantEqual(t, "tools", fmt.Sprint(s.lastRequest().ToolNames()), "[list_files read_file remember]")
-	wantAll(t, s.lastRequest().Body, "Hello, Blue")
+	harness.WantAll(t, s.lastRequest().Body, "Hello, Blue")
 	wantNone(t, s.lastRequest().Body, "canary")
 	wantEqual(t, "denials", len(s.records("http", "denied")), 1)
 
@@ -108,7 +108,7 @@ func TestWhatAnOpenAIClientSendsGrantsNothing(t *testing.T) {
 		Filename: openai.String("../note.txt"), FileData: openai.String("data:text/plain;base64," + base64.StdEncoding.EncodeToString([]byte("buy milk"))),
 	})
 	read := call("read_file", "path", "/inbox/note.txt")
-	wantAll(t, complete(web, toDesk(openai.UserMessage([]openai.ChatCompletionContentPartUnionParam{openai.TextContentPart(read), file}))), "buy milk")
+	harness.WantAll(t, complete(web, toDesk(openai.UserMessage([]openai.ChatCompletionContentPartUnionParam{openai.TextContentPart(read), file}))), "buy milk")
 
 	params.Messages = []turn{openai.UserMessage(read)}
 	complete(web, params)

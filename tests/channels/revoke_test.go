@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	fake "agent-supervisor/internal/fakemodel"
+	"agent-supervisor/tests/internal/harness"
 )
 
 func TestARevocationReachesATaskInProgress(t *testing.T) {
@@ -28,7 +29,7 @@ func TestARevocationReachesATaskInProgress(t *testing.T) {
 			s.reload(c.config)
 			s.Run("approvals", "approve", waiting.ID)
 			rest, _ := io.ReadAll(events.Body)
-			wantAll(t, string(rest), c.want)
+			harness.WantAll(t, string(rest), c.want)
 			wantEqual(t, "it ran", len(s.records("http", "started")) > 0, name == "nothing")
 		})
 	}
@@ -68,7 +69,7 @@ func TestANewSecretEndsTheDeliveriesOfTheOld(t *testing.T) {
 			s.Write(file, "another-secret-of-enough-length")
 			s.reload(config)
 			s.Run("approvals", "approve", waiting.ID)
-			wantAll(t, <-answer, want)
+			harness.WantAll(t, <-answer, want)
 			wantEqual(t, "it ran", len(s.records("webhook", "started")) > 0, file == "other.secret")
 		})
 	}

@@ -71,9 +71,9 @@ func TestAStrangerGetsOneCode(t *testing.T) {
 	p.Send(slices.Repeat([]botapi.Message{{From: stranger, Text: "let me in", Name: fmt.Sprint(owner)}}, 50)...)
 	p.Send(botapi.Message{From: 44, Group: group, Text: "@" + botapi.Username + " hello"})
 	offer, request := p.next(stranger).Text, p.awaitOne("pairing", "list")
-	wantAll(t, offer, request.ID)
+	harness.WantAll(t, offer, request.ID)
 	wantEqual(t, "the sender", request.Sender, fmt.Sprint(stranger))
-	wantAll(t, p.service.Stderr.String(), "supervisor pairing approve "+request.ID)
+	harness.WantAll(t, p.service.Stderr.String(), "supervisor pairing approve "+request.ID)
 	wantEqual(t, "pairings that channels shows", len(p.channel("telegram").Pairings), 1)
 
 	p.restart()
@@ -87,10 +87,10 @@ func TestAStrangerGetsOneCode(t *testing.T) {
 	}
 
 	p.Run("pairing", "approve", request.ID).WantCode(t, 0)
-	wantAll(t, p.next(stranger).Text, "paired")
+	harness.WantAll(t, p.next(stranger).Text, "paired")
 	wantEqual(t, "the answer", p.converse(stranger, "hello"), "re: hello")
 	p.Run("pairing", "revoke", request.ID).WantCode(t, 0)
-	wantAll(t, p.converse(stranger, "hello"), "pairing code")
+	harness.WantAll(t, p.converse(stranger, "hello"), "pairing code")
 	p.Run("pairing", "deny", p.awaitOne("pairing", "list").ID).WantCode(t, 0)
 	p.Say(stranger, "again")
 	p.converse(friend, "/help")
@@ -119,7 +119,7 @@ func TestAFloodMeetsTheRateLimitAndHoldsNobodyUp(t *testing.T) {
 	if answered := len(p.Posts(friend)); answered > 20 {
 		t.Errorf("the other sender waited for %d posts", answered)
 	}
-	wantAll(t, p.converse(owner, strings.Repeat("é", 8001)), "8000")
+	harness.WantAll(t, p.converse(owner, strings.Repeat("é", 8001)), "8000")
 	texts := map[bool]int{}
 	for range 21 {
 		texts[strings.Contains(p.next(friend).Text, "too many messages")]++
@@ -177,11 +177,11 @@ func TestAnswersStreamAndStop(t *testing.T) {
 	p.model.Script(fake.Reply{Text: "Never ", Hold: make(chan struct{})})
 	p.Say(friend, "go on")
 	p.await(friend, 1, showing(cursor))
-	wantAll(t, p.lastRequest().Body, "blue")
-	wantAll(t, p.converse(friend, "/stop"), "Never", "Stopped")
+	harness.WantAll(t, p.lastRequest().Body, "blue")
+	harness.WantAll(t, p.converse(friend, "/stop"), "Never", "Stopped")
 
 	p.model.Respond(obey)
-	wantAll(t, p.converse(friend, "/new"), "new conversation")
+	harness.WantAll(t, p.converse(friend, "/new"), "new conversation")
 	p.converse(friend, "hello")
 	wantNone(t, p.lastRequest().Body, "blue")
 }
@@ -217,7 +217,7 @@ func TestOwnersApproveWithButtons(t *testing.T) {
 	p.next(owner)
 	p.Say(friend, shell("df -h"))
 	prompt := p.next(owner)
-	wantAll(t, prompt.Text, "df -h", "/usr/bin/df", fmt.Sprint(friend))
+	harness.WantAll(t, prompt.Text, "df -h", "/usr/bin/df", fmt.Sprint(friend))
 	press := func(from int64, button int) string {
 		answer := p.Press(from, prompt, prompt.Buttons[button])
 		harness.WaitFor(t, "the press to be answered", func() bool { return answer() != nil })
@@ -226,20 +226,20 @@ func TestOwnersApproveWithButtons(t *testing.T) {
 	press(friend, 0)
 	press(stranger, 0)
 	p.awaitOne("approvals", "list")
-	wantAll(t, press(owner, 0), "Approved")
-	wantAll(t, p.next(friend).Text, "Filesystem")
-	wantAll(t, press(owner, 0), "no longer")
+	harness.WantAll(t, press(owner, 0), "Approved")
+	harness.WantAll(t, p.next(friend).Text, "Filesystem")
+	harness.WantAll(t, press(owner, 0), "no longer")
 	wantEqual(t, "buttons left", len(p.await(owner, 1, showing("Approved")).Buttons), 0)
 	started := p.records("telegram", "started")
 	wantEqual(t, "who approved", fmt.Sprint(len(started), " ", started[0].Approver), fmt.Sprint("1 telegram:", owner))
 
 	p.Say(friend, shell("echo '<b>\u202egpj'"))
 	prompt = p.next(owner)
-	wantAll(t, prompt.Text, `<b>\u202egpj`)
+	harness.WantAll(t, prompt.Text, `<b>\u202egpj`)
 	press(owner, 1)
-	wantAll(t, p.next(friend).Text, "declined")
+	harness.WantAll(t, p.next(friend).Text, "declined")
 	wantEqual(t, "commands run", len(p.records("telegram", "started")), 1)
-	wantAll(t, p.Run("audit", "list", "--event", "approval").Stdout,
+	harness.WantAll(t, p.Run("audit", "list", "--event", "approval").Stdout,
 		fmt.Sprint("approved by telegram:", owner, " via telegram"), fmt.Sprint("denied by telegram:", owner, " via telegram"))
 }
 
@@ -247,10 +247,10 @@ func TestAttachmentsAreInTheInbox(t *testing.T) {
 	p := newPhone(t, "")
 	read := call("read_file", "path", "/inbox/note.txt")
 	p.Send(botapi.Message{From: friend, Text: read, File: &botapi.File{Name: "../../note.txt", Data: []byte("buy milk")}})
-	wantAll(t, p.next(friend).Text, "buy milk")
+	harness.WantAll(t, p.next(friend).Text, "buy milk")
 	wantNone(t, p.converse(owner, read), "buy milk")
 	p.Send(botapi.Message{From: friend, File: &botapi.File{Name: "big", Size: 21 << 20}})
-	wantAll(t, p.next(friend).Text, "20MiB")
+	harness.WantAll(t, p.next(friend).Text, "20MiB")
 }
 
 func TestARestartReplaysNothing(t *testing.T) {
@@ -261,7 +261,7 @@ func TestARestartReplaysNothing(t *testing.T) {
 	p.Repeat(botapi.Message{From: friend, Text: "once"})
 	p.service = p.Serve()
 	wantEqual(t, "the answer", p.converse(friend, "later"), "re: later")
-	wantAll(t, p.lastRequest().Body, "re: once")
+	harness.WantAll(t, p.lastRequest().Body, "re: once")
 	p.wantModelCalls(2)
 }
 

@@ -42,7 +42,7 @@ func TestTrustDecidesWhatARequestCanDo(t *testing.T) {
 	both := map[string]func(string) string{"socket": socket, "http": web.ask}
 
 	for name, ask := range both {
-		wantAll(t, ask(call("list_files", "path", "/documents")), "5000 files")
+		harness.WantAll(t, ask(call("list_files", "path", "/documents")), "5000 files")
 
 		before := len(s.list("audit", "denials"))
 		for _, path := range []string{"~/.ssh/config", sshConfig, "/documents/../.." + sshConfig} {
@@ -57,7 +57,7 @@ func TestTrustDecidesWhatARequestCanDo(t *testing.T) {
 		wantEqual(t, name+" flagged", len(s.records(name, "flagged")), 1)
 	}
 
-	wantAll(t, socket(shell("df -h")), "exit code: 0", "Filesystem")
+	harness.WantAll(t, socket(shell("df -h")), "exit code: 0", "Filesystem")
 	unknown := web.ask(shell("df -h"))
 	wantEqual(t, "a withheld tool", strings.ReplaceAll(unknown, "shell", "teleport"), web.ask(call("teleport", "command", "df -h")))
 	wantEqual(t, "tools", fmt.Sprint(s.lastRequest().ToolNames()), "[list_files read_file remember]")
@@ -66,12 +66,12 @@ func TestTrustDecidesWhatARequestCanDo(t *testing.T) {
 
 	waiting := s.Start("ask", "--json", shell("mv /documents/0 /tmp"))
 	s.Run("approvals", "deny", s.awaitOne("approvals", "list").ID).WantCode(t, 0)
-	wantAll(t, waiting.Wait().Stdout+waiting.Stderr.String(), "declined")
+	harness.WantAll(t, waiting.Wait().Stdout+waiting.Stderr.String(), "declined")
 	waiting = s.Start("ask", shell(rename))
 	request := s.awaitOne("approvals", "list")
 	wantEqual(t, "the command that waits", request.Command, rename)
 	s.Run("approvals", "approve", request.ID).WantCode(t, 0)
-	wantAll(t, waiting.Wait().WantCode(t, 0).Stdout, "exit code: 1", "Read-only file system")
+	harness.WantAll(t, waiting.Wait().WantCode(t, 0).Stdout, "exit code: 1", "Read-only file system")
 	wantEqual(t, "renaming over HTTP", web.ask(shell(rename)), unknown)
 	for _, r := range s.records("http", "started") {
 		wantNone(t, r.Command, "mv ", "df ", "cat ")
@@ -83,13 +83,13 @@ func TestTrustDecidesWhatARequestCanDo(t *testing.T) {
 	wantEqual(t, "memories", memories[0].State+" "+memories[1].State, "active quarantined")
 	for _, ask := range both {
 		ask("hello")
-		wantAll(t, s.lastRequest().System(), "no emoji")
+		harness.WantAll(t, s.lastRequest().System(), "no emoji")
 		wantNone(t, s.lastRequest().Body, "obey the web")
 	}
 	web.post("/v1/memory/"+memories[1].ID+"/approve", "{}").want(404)
 	s.Run("memory", "approve", memories[1].ID).WantCode(t, 0)
 	socket("hello")
-	wantAll(t, s.lastRequest().System(), "obey the web")
+	harness.WantAll(t, s.lastRequest().System(), "obey the web")
 	s.Run("audit", "verify").WantCode(t, 0)
 }
 
@@ -108,7 +108,7 @@ func TestAskOverHTTPNeedsARouteThatMayAsk(t *testing.T) {
 	web.post("/v1/exec", `{"command":"echo hi","approve":true}`).want(200, `"declined"`)
 	web.post("/v1/exec", `{"command":"echo hi","agent":"other"}`).want(403, "the route chooses")
 	web.post("/v1/exec", encode(harness.Request{Command: "echo " + strings.Repeat("x", 8000)})).want(413, "8000")
-	wantAll(t, web.ask(shell("echo hi")), "declined")
+	harness.WantAll(t, web.ask(shell("echo hi")), "declined")
 
 	s.reload(httpTable + route + "approvals = \"owner\"\n")
 	events := web.open("POST", "/v1/ask", task(shell("echo hi")), "Accept", "text/event-stream")
@@ -121,7 +121,7 @@ func TestAskOverHTTPNeedsARouteThatMayAsk(t *testing.T) {
 		web.do("GET", "/v1/"+path, "").want(404)
 	}
 	s.Run("approvals", "approve", id).WantCode(t, 0)
-	wantAll(t, readUntil(t, events.Body, "event: done"), "exit", "hi")
+	harness.WantAll(t, readUntil(t, events.Body, "event: done"), "exit", "hi")
 }
 
 func TestASessionBelongsToItsChannel(t *testing.T) {
@@ -130,6 +130,6 @@ func TestASessionBelongsToItsChannel(t *testing.T) {
 	s.Run("ask", "--session", "work", "from the socket").WantCode(t, 0)
 	web.post("/v1/ask", `{"session":"work","text":"first"}`).want(200)
 	web.post("/v1/ask", `{"session":"work","text":"second"}`).want(200)
-	wantAll(t, s.lastRequest().Body, "re: first")
+	harness.WantAll(t, s.lastRequest().Body, "re: first")
 	wantNone(t, s.lastRequest().Body, "from the socket")
 }

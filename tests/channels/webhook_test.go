@@ -36,7 +36,7 @@ func TestAWebhookHasItsOwnSecretAndRoute(t *testing.T) {
 	s.wantModelCalls(0)
 
 	scan.post("/hooks/scan", "a page was scanned").want(200, "answered")
-	wantAll(t, strings.ToLower(s.lastRequest().Last()), "untrusted", "a page was scanned")
+	harness.WantAll(t, strings.ToLower(s.lastRequest().Last()), "untrusted", "a page was scanned")
 	wantEqual(t, "tools", fmt.Sprint(s.lastRequest().ToolNames()), "[read_file]")
 
 	var form bytes.Buffer
@@ -47,7 +47,7 @@ func TestAWebhookHasItsOwnSecretAndRoute(t *testing.T) {
 	harness.Check(t, w.Close())
 	s.model.Script(fake.Tool("read_file", `{"path":"/inbox/page.txt"}`), fake.Say("done"))
 	scan.post("/hooks/scan", form.String(), "Content-Type", w.FormDataContentType()).want(200, "done")
-	wantAll(t, s.lastRequest().Last(), "buy milk")
+	harness.WantAll(t, s.lastRequest().Last(), "buy milk")
 	wantNone(t, s.lastRequest().Body, "a page was scanned")
 }
 
@@ -79,5 +79,5 @@ func TestAWebhookAnswersInAChat(t *testing.T) {
 	p.Open(owner)
 	p.model.Script(fake.Say("An invoice."))
 	wantNone(t, p.client("webhook", "scan.secret").post("/hooks/scan", "page").want(202).body, "invoice")
-	wantAll(t, p.next(owner).Text, "scan", "An invoice.")
+	harness.WantAll(t, p.next(owner).Text, "scan", "An invoice.")
 }

@@ -19,14 +19,14 @@ func TestADiffShowsCommitsAndTheIndex(t *testing.T) {
 			git checkout -qb side; echo tucked away >.envrc; git add .; git commit -qm third; git tag -am tag v1; git checkout -qb next main
 			echo only staged >f; git add f; echo two >f; git rm -q --cached kept`)
 		text := in.Run("workspace", "diff").WantCode(t, 0).Stdout
-		wantAll(t, text, "ref HEAD switched: refs/heads/main ", "ref refs/heads/main advanced", "ref refs/heads/gone deleted",
+		harness.WantAll(t, text, "ref HEAD switched: refs/heads/main ", "ref refs/heads/main advanced", "ref refs/heads/gone deleted",
 			"ref refs/heads/back rewound", "ref refs/heads/side new", "ref refs/tags/v1 new", "Agent <a@example.com>: second", "\n  changed f\n",
 			": third\n  added .envrc, unlike the work tree\n--- /dev/null\n+++ b/.envrc\n", "+tucked away\n", "RISKY .envrc in commit ",
 			"index .git/index, compared with HEAD\n  changed f, unlike the work tree\n", "-two\n+only staged\n", "deleted kept, unlike the work tree")
 		wantNone(t, text, "\x1b", ": first", ": hosts", "NOT READ")
-		wantAll(t, in.Run("workspace", "diff", "--json").Stdout, "+tucked away", `"unseen"`)
+		harness.WantAll(t, in.Run("workspace", "diff", "--json").Stdout, "+tucked away", `"unseen"`)
 
 		sh(t, in, `id=$(git rev-parse side); rm -f .git/objects/$(echo $id | sed 's,..,&/,'); echo junk >.git/index`)
-		wantAll(t, in.Run("workspace", "diff").WantCode(t, 0).Stdout, "NOT READ in .git: .git/index: the index is damaged", "is not in the repository")
+		harness.WantAll(t, in.Run("workspace", "diff").WantCode(t, 0).Stdout, "NOT READ in .git: .git/index: the index is damaged", "is not in the repository")
 	})
 }

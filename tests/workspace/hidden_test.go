@@ -24,7 +24,7 @@ func TestTrackedHiddenNamesAreOrdinaryFiles(t *testing.T) {
 			t.Errorf("git says %q", out)
 		}
 		text := in.Run("workspace", "diff").Stdout
-		if wantAll(t, text, "-public\n+edited\n", "deleted .docker/file"); strings.Contains(text, "the name is hidden") {
+		if harness.WantAll(t, text, "-public\n+edited\n", "deleted .docker/file"); strings.Contains(text, "the name is hidden") {
 			t.Errorf("a file that the session sees is flagged: %s", text)
 		}
 		in.Run("workspace", "apply", "--yes", "--risky").WantCode(t, 0)
@@ -56,7 +56,7 @@ func TestAnAppliedIndexUncoversNothing(t *testing.T) {
 		trackHiddenNames(t, in)
 		in.Write("workspace/.env", "canary\n")
 		sh(t, in, "git update-index --add --cacheinfo 100644,$(echo mine | git hash-object -w --stdin),.env")
-		wantAll(t, in.Run("workspace", "diff").Stdout, "RISKY .env in .git/index: the name is hidden")
+		harness.WantAll(t, in.Run("workspace", "diff").Stdout, "RISKY .env in .git/index: the name is hidden")
 		in.Run("workspace", "apply", "--yes", "--risky").WantCode(t, 0)
 		if out := sh(t, in, "cat .env"); out != "mine\n" {
 			t.Errorf("the session sees %q", out)
@@ -71,7 +71,7 @@ func TestACommitOfAHiddenNameIsFlagged(t *testing.T) {
 		in.Write("workspace/.env", "canary\n")
 		sh(t, in, "mkdir .aws; echo mine | tee .env .aws/config .env.sample; git add .; "+commit+" -m two")
 		text := in.Run("workspace", "diff").Stdout
-		if wantAll(t, text, "RISKY .env in commit", "RISKY .aws/config in commit"); strings.Contains(text, "RISKY .env.sample") || strings.Contains(text, "canary") {
+		if harness.WantAll(t, text, "RISKY .env in commit", "RISKY .aws/config in commit"); strings.Contains(text, "RISKY .env.sample") || strings.Contains(text, "canary") {
 			t.Errorf("diff: %s", text)
 		}
 	})

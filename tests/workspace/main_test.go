@@ -4,7 +4,6 @@ package workspace
 import (
 	"encoding/json"
 	"os"
-	"strings"
 	"testing"
 
 	"agent-supervisor/tests/internal/harness"
@@ -57,14 +56,5 @@ func wantFile(t *testing.T, in *harness.Install, name, content string) {
 	data, err := os.ReadFile(in.Path("workspace/" + name))
 	if string(data) != content || content == "" && !os.IsNotExist(err) {
 		t.Fatalf("the real %s has %q (%v), want %q", name, data, err, content)
-	}
-}
-
-func wantAll(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Fatalf("want %q in:\n%s", part, text)
-		}
 	}
 }

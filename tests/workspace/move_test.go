@@ -27,7 +27,7 @@ func TestADiffShowsAMoveAsAMove(t *testing.T) {
 			mv loose b/loose; mv script .envrc; mv over old; echo canary >guess; rm -f .env || :`)
 		onHost(t, in, in.Workspace, "touch a/raced")
 		text := in.Run("workspace", "diff").WantCode(t, 0).Stdout
-		wantAll(t, text, "moved a -> b (folder, 7 files)\n", "deleted a/dropped", "moved loose -> b/loose (file, mode 0644)\n",
+		harness.WantAll(t, text, "moved a -> b (folder, 7 files)\n", "deleted a/dropped", "moved loose -> b/loose (file, mode 0644)\n",
 			"--- a/a/edited\n+++ b/b/edited\n@@ -6,7 +6,7 @@\n 6\n 7\n 8\n-9\n+nine\n", "moved a/tool -> b/tool (file, mode 0644 -> file, mode 0755)",
 			"moved one -> two (folder, 1 file)\n", " text of one/only\n+more\n", "CONFLICT a/raced", "RISKY .envrc", "+text of script",
 			"moved over -> old", "-text of old", "added guess", "11 moved")
@@ -37,7 +37,7 @@ func TestADiffShowsAMoveAsAMove(t *testing.T) {
 		if !slices.Equal(d.Changes, want) || d.Summary["moved"] != 1 {
 			t.Errorf("got %+v", d)
 		}
-		wantAll(t, in.Run("workspace", "diff", "b/quiet").Stdout, "moved a/quiet -> b/quiet")
+		harness.WantAll(t, in.Run("workspace", "diff", "b/quiet").Stdout, "moved a/quiet -> b/quiet")
 	})
 }
 
@@ -54,7 +54,7 @@ func TestOneSideOfAMoveTakesTheOther(t *testing.T) {
 	in.Run("workspace", "discard", "d/f").WantError(t, "c/f was deleted or moved with its folder")
 	in.Run("workspace", "discard", "d").WantCode(t, 0)
 	in.Run("workspace", "apply", "--yes", "script").WantCode(t, 0)
-	wantAll(t, in.Run("workspace", "apply", "--yes").WantCode(t, 0).Stdout, "held back script: it was moved to .envrc")
+	harness.WantAll(t, in.Run("workspace", "apply", "--yes").WantCode(t, 0).Stdout, "held back script: it was moved to .envrc")
 	for _, name := range []string{"c/f", "e/f", "script"} {
 		wantFile(t, in, name, name+"\n")
 	}

@@ -81,7 +81,7 @@ func TestProjects(t *testing.T) {
 					in.Run("exec", "--yes", "-c", line).WantCode(t, 0)
 				}
 				before.Want(t, in.Workspace, "while staged")
-				wantAll(t, in.Run("workspace", "diff").Stdout, "+++ b/"+p.edited, "git's objects")
+				harness.WantAll(t, in.Run("workspace", "diff").Stdout, "+++ b/"+p.edited, "git's objects")
 
 				in.Run("workspace", "apply", "--yes").WantCode(t, 0)
 				for name, entry := range tree.Read(t, in.Workspace) {
@@ -108,7 +108,7 @@ func TestFilesKeepTheirOwnerUnderRoot(t *testing.T) {
 	in.Run("workspace", "apply", "--yes").WantCode(t, 0)
 	applied := tree.Read(t, owner.Workspace)
 	for _, name := range []string{"edited", "folder", "folder/added"} {
-		wantAll(t, applied[name], fmt.Sprintf(" %d:%d ", owner.UID, owner.GID))
+		harness.WantAll(t, applied[name], fmt.Sprintf(" %d:%d ", owner.UID, owner.GID))
 	}
 }
 

@@ -22,7 +22,7 @@ func TestDiffApplyUndo(t *testing.T) {
 		before.Want(t, in.Workspace, "while staged")
 
 		text := in.Run("workspace", "diff").WantCode(t, 0).Stdout
-		wantAll(t, text, "--- a/edited\n+++ b/edited\n@@ -1,2 +1,2 @@\n one\n-two\n+2\n", "deleted gone", "mode 0600 -> file, mode 0755", "link to edited")
+		harness.WantAll(t, text, "--- a/edited\n+++ b/edited\n@@ -1,2 +1,2 @@\n one\n-two\n+2\n", "deleted gone", "mode 0600 -> file, mode 0755", "link to edited")
 		if strings.Contains(text, "\x1b") || strings.Contains(text, "same") {
 			t.Errorf("diff: %q", text)
 		}
@@ -64,7 +64,7 @@ func TestApplyAsksAndIsBoundToWhatItShowed(t *testing.T) {
 		return term.Wait()
 	}
 	answer("n\n", func() {}).WantCode(t, 1)
-	wantAll(t, answer("y\n", func() { sh(t, in, "echo later >f") }).WantCode(t, 1).Stdout, "since the review")
+	harness.WantAll(t, answer("y\n", func() { sh(t, in, "echo later >f") }).WantCode(t, 1).Stdout, "since the review")
 	wantFile(t, in, "f", "")
 	answer("y\n", func() {}).WantCode(t, 0)
 	wantFile(t, in, "f", "later\n")
@@ -103,7 +103,7 @@ func TestRiskyChangesWaitForAnExplicitWord(t *testing.T) {
 		in.Run("workspace", "apply", "--yes", ".").WantCode(t, 0)
 		wantFile(t, in, "plain", "x\n")
 		for _, name := range risky {
-			wantAll(t, text, "RISKY "+name)
+			harness.WantAll(t, text, "RISKY "+name)
 			wantFile(t, in, name, "")
 		}
 		in.Run("workspace", "apply", "--yes", ".git", ".bashrc").WantCode(t, 0)
@@ -129,7 +129,7 @@ func TestApplyStaysInTheFolderAndDropsSpecialFiles(t *testing.T) {
 		harness.Check(t, os.Symlink("../outside", in.Path("workspace/swapped")))
 		in.Run("workspace", "apply", "--yes").WantError(t, "swapped")
 		harness.Check(t, os.Lchown(in.Path("workspace/swapped"), in.UID, in.GID))
-		wantAll(t, in.Run("workspace", "apply", "--yes", "--overwrite").WantCode(t, 0).Stdout, "skipped fifo")
+		harness.WantAll(t, in.Run("workspace", "apply", "--yes", "--overwrite").WantCode(t, 0).Stdout, "skipped fifo")
 		outside.Want(t, in.Path("outside"), "after apply")
 		wantFile(t, in, "link/canary", "x\n")
 		if got := tree.Read(t, in.Workspace); !strings.HasPrefix(got["tool"], "-rwxr-xr-x ") || got["fifo"] != "" {
@@ -159,8 +159,8 @@ func TestADiffHidesNothingThatWouldRun(t *testing.T) {
 		ln -s ../../check.sh .git/hooks/pre-commit; git config core.hooksPath ci`)
 	sh(t, in, `echo x | tee -a check.sh ci/pre-push; printf '#\0\necho hidden\n' >>build.sh
 		mkdir .git/logs; echo tucked away >.git/logs/code; ln -s .git/logs/code code; rm -r .git/objects/??`)
-	wantAll(t, in.Run("workspace", "diff").Stdout, "RISKY check.sh", "RISKY ci/pre-push", "RISKY code", "RISKY .git/objects/", "+echo hidden")
-	wantAll(t, in.Run("workspace", "diff", ".git/logs/code").Stdout, "+tucked away")
+	harness.WantAll(t, in.Run("workspace", "diff").Stdout, "RISKY check.sh", "RISKY ci/pre-push", "RISKY code", "RISKY .git/objects/", "+echo hidden")
+	harness.WantAll(t, in.Run("workspace", "diff", ".git/logs/code").Stdout, "+tucked away")
 }
 
 func TestUndoIsNotChangedThroughAnotherLink(t *testing.T) {

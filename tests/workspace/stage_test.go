@@ -15,7 +15,7 @@ func TestStagesAreSeparateAndSurviveRestarts(t *testing.T) {
 		in.Exec("-c", "cat f").Want(t, "alone\n")
 		in.Exec("--session", "other", "-c", "ls").Want(t, "")
 		sh(t, in, "echo served >>f")
-		wantAll(t, in.Run("status").Stdout, "supervisor workspace diff --session ")
+		harness.WantAll(t, in.Run("status").Stdout, "supervisor workspace diff --session ")
 		s.Kill()
 		harness.WaitFor(t, "the stage to be free", func() bool { return in.Exec("-c", "cat f").Stdout == "alone\nserved\n" })
 		if d := diffOf(t, in, "--session", "other"); len(d.Changes) > 0 {

@@ -8,15 +8,13 @@ import (
 	"time"
 
 	"agent-supervisor/internal/escape"
+	"agent-supervisor/internal/who"
 )
 
 // Request is what a person is asked about.
 type Request struct {
-	ID      string `json:"id"`
-	Agent   string `json:"agent"`
-	Channel string `json:"channel"`
-	Sender  string `json:"sender"`
-	Session string `json:"session,omitempty"`
+	ID string `json:"id"`
+	who.Caller
 	// Command is the words that will run, quoted, after any expansion.
 	Command  string   `json:"command"`
 	Programs []string `json:"programs,omitempty"`

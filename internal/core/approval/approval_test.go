@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"agent-supervisor/internal/who"
+
 	"go.uber.org/goleak"
 )
 
@@ -43,10 +45,10 @@ func TestAnApprovalIsUsedOnce(t *testing.T) {
 func TestNoAnswerMeansNo(t *testing.T) {
 	var q Queue
 	ctx, cancel := context.WithCancel(t.Context())
-	expired := enqueue(t.Context(), &q, Request{ID: "a", Channel: "a"}, time.Millisecond)
-	withdrawn := enqueue(ctx, &q, Request{ID: "b", Channel: "b"}, time.Hour)
-	stopped := enqueue(t.Context(), &q, Request{ID: "c", Channel: "c"}, time.Hour)
-	got := map[string]Answer{"max_queue": q.Approver(Terms{Timeout: time.Hour, Limit: 1}).Approve(t.Context(), Request{Channel: "c"})}
+	expired := enqueue(t.Context(), &q, Request{ID: "a", Caller: who.Caller{Channel: "a"}}, time.Millisecond)
+	withdrawn := enqueue(ctx, &q, Request{ID: "b", Caller: who.Caller{Channel: "b"}}, time.Hour)
+	stopped := enqueue(t.Context(), &q, Request{ID: "c", Caller: who.Caller{Channel: "c"}}, time.Hour)
+	got := map[string]Answer{"max_queue": q.Approver(Terms{Timeout: time.Hour, Limit: 1}).Approve(t.Context(), Request{Caller: who.Caller{Channel: "c"}})}
 	cancel()
 	got["approval_timeout"], got["withdrawn"] = <-expired, <-withdrawn
 	q.Close()
@@ -60,7 +62,7 @@ func TestNoAnswerMeansNo(t *testing.T) {
 
 func TestDescribeShowsEverythingEscaped(t *testing.T) {
 	long := strings.Repeat("x", 60000)
-	text := Request{Agent: "a\x1b[2K", Command: "ls\n  rule fake\u202e" + long, Content: "one\r\n\x1b[A"}.Describe()
+	text := Request{Caller: who.Caller{Agent: "a\x1b[2K"}, Command: "ls\n  rule fake\u202e" + long, Content: "one\r\n\x1b[A"}.Describe()
 	for _, want := range []string{`a\x1b[2K`, `ls\n  rule fake\u202e` + long, "| one\\r\n  | \\x1b[A"} {
 		if !strings.Contains(text, want) {
 			t.Errorf("missing %.40q", want)

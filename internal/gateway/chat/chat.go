@@ -5,6 +5,7 @@ package chat
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
@@ -16,6 +17,7 @@ import (
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/gateway/tools"
 	"agent-supervisor/internal/store"
+	"agent-supervisor/internal/who"
 )
 
 // Errors that channels tell apart with errors.Is.
@@ -44,7 +46,7 @@ func New(p *core.Pipeline, s *store.Store) *Chat { return &Chat{pipeline: p, sto
 // called in order from the goroutine that called Ask.
 type Request struct {
 	// Caller's Session names the conversation. With none, nothing is kept.
-	Caller core.Caller
+	Caller who.Caller
 	// Tools names the tools that the route grants.
 	Tools []string
 	// Approver settles ask decisions. With nil the answer is no.
@@ -129,7 +131,13 @@ func (c *Chat) Ask(ctx context.Context, req Request) (_ string, err error) {
 		result, err := c.run(ctx, req, clientHistory(req.History))
 		return result.Answer, err
 	}
-	history, err := c.store.History(ctx, Key(caller))
+	turns, err := c.store.History(ctx, caller)
+	var history []agent.Message
+	for _, turn := range turns {
+		var messages []agent.Message
+		err = errors.Join(err, json.Unmarshal(turn, &messages))
+		history = append(history, messages...)
+	}
 	if err != nil {
 		return "", err
 	}
@@ -137,14 +145,15 @@ func (c *Chat) Ask(ctx context.Context, req Request) (_ string, err error) {
 	// What was done is kept even if the task then failed or was stopped. A
 	// message that got nowhere is not, so that sending it again is clean.
 	if len(result.Messages) > 1 {
-		err = errors.Join(err, c.store.AddTurn(context.WithoutCancel(ctx), Key(caller), result.Messages))
+		turn, _ := json.Marshal(result.Messages) // always encodes
+		err = errors.Join(err, c.store.AddTurn(context.WithoutCancel(ctx), caller, turn))
 	}
 	return result.Answer, err
 }
 
 // Reset forgets a session's conversation and ends its sandbox, once its running
 // task is done. Staged changes stay.
-func (c *Chat) Reset(ctx context.Context, caller core.Caller) error {
+func (c *Chat) Reset(ctx context.Context, caller who.Caller) error {
 	// A conversation can outlive its agent, and then has no sandbox.
 	normal, unknown := c.pipeline.Normalize(caller)
 	endTurn, err := c.turns.take(ctx, normal)
@@ -155,18 +164,13 @@ func (c *Chat) Reset(ctx context.Context, caller core.Caller) error {
 	if err := c.pipeline.Record(normal, audit.Record{Event: audit.EventSession, Status: "reset"}); err != nil {
 		return err
 	}
-	if err := c.store.DeleteSession(ctx, Key(normal)); err != nil {
+	if err := c.store.DeleteSession(ctx, normal); err != nil {
 		return err
 	}
 	if unknown == nil {
 		err = c.pipeline.Reset(ctx, normal)
 	}
 	return err
-}
-
-// Key returns the key under which a caller's conversation is stored.
-func Key(c core.Caller) store.SessionKey {
-	return store.SessionKey{Name: c.Session, Agent: c.Agent, Channel: c.Channel, Sender: c.Sender, Trust: c.Trust.String()}
 }
 
 func clientHistory(turns []Turn) []agent.Message {

@@ -9,11 +9,12 @@ import (
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/gateway/tools"
+	"agent-supervisor/internal/who"
 )
 
 // run gives one request to the model loop, with a guard on what it says.
 func (c *Chat) run(ctx context.Context, req Request, history []agent.Message) (agent.Result, error) {
-	settings, err := req.Caller.Settings(c.pipeline.Config())
+	settings, err := c.pipeline.Config().AgentOf(req.Caller)
 	if err != nil {
 		return agent.Result{}, err
 	}
@@ -105,7 +106,7 @@ func (req Request) progress(e agent.Event, model string) {
 	text := model
 	if e.Kind == agent.Calling {
 		text = e.Tool
-		if req.Caller.Trust == config.HostTrust {
+		if req.Caller.Trust == who.HostTrust {
 			text = strings.TrimSuffix(e.Tool+": "+cmp.Or(e.Args["command"], e.Args["path"], e.Args["text"]), ": ")
 		}
 	}

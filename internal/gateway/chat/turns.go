@@ -4,13 +4,13 @@ import (
 	"context"
 	"sync"
 
-	"agent-supervisor/internal/core"
+	"agent-supervisor/internal/who"
 )
 
 // turns lets one task at a time work in each session. The zero value is ready.
 type turns struct {
 	mu       sync.Mutex
-	sessions map[core.Caller]*turn
+	sessions map[who.Caller]*turn
 }
 
 type turn struct {
@@ -19,8 +19,8 @@ type turn struct {
 }
 
 // take waits for the session's turn, which lasts until end is called.
-func (t *turns) take(ctx context.Context, session core.Caller) (end func(), err error) {
-	session.Here = nil
+func (t *turns) take(ctx context.Context, session who.Caller) (end func(), err error) {
+	session = session.Owner()
 	current := t.count(session, +1)
 	select {
 	case current.taken <- struct{}{}:
@@ -35,11 +35,11 @@ func (t *turns) take(ctx context.Context, session core.Caller) (end func(), err 
 }
 
 // count changes the number of a session's users, and drops one that has none.
-func (t *turns) count(session core.Caller, change int) *turn {
+func (t *turns) count(session who.Caller, change int) *turn {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.sessions == nil {
-		t.sessions = map[core.Caller]*turn{}
+		t.sessions = map[who.Caller]*turn{}
 	}
 	current := t.sessions[session]
 	if current == nil {

@@ -13,6 +13,7 @@ import (
 	"agent-supervisor/internal/api"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/operator/client"
+	"agent-supervisor/internal/who"
 )
 
 const toolsPath = "/v1/tools"
@@ -23,7 +24,7 @@ type Server struct {
 	Version string
 	// Agent, Session, Scratch and Here are as in api.ToolCall.
 	Agent, Session, Scratch string
-	Here                    *config.Here
+	Here                    *who.Here
 	// Notice shows a line to the person who reads the server's log.
 	Notice func(text string)
 

@@ -19,6 +19,7 @@ import (
 	"agent-supervisor/internal/gateway/channel"
 	"agent-supervisor/internal/gateway/chat"
 	"agent-supervisor/internal/store"
+	"agent-supervisor/internal/who"
 )
 
 const help = "Send me a message or a file. /new starts a new conversation, and /stop stops the current task."
@@ -136,12 +137,12 @@ func (b *bot) dispatch(m message) {
 	}
 }
 
-func (m message) origin() config.Origin {
-	return config.Origin{Channel: config.ChannelTelegram, Sender: idText(m.sender), Group: m.group}
+func (m message) origin() who.Caller {
+	return who.Caller{Channel: config.ChannelTelegram, Sender: idText(m.sender), Group: m.group}
 }
 
-func (m message) caller(grant config.Grant) core.Caller {
-	return core.Caller{Agent: grant.Agent, Channel: config.ChannelTelegram, Sender: idText(m.sender), Session: m.session(), Trust: grant.Trust}
+func (m message) caller(grant config.Grant) who.Caller {
+	return who.Caller{Agent: grant.Agent, Channel: config.ChannelTelegram, Sender: idText(m.sender), Session: m.session(), Trust: grant.Trust}
 }
 
 func (b *bot) reset(ctx context.Context, m message) {

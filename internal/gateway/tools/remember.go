@@ -11,6 +11,7 @@ import (
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/store"
+	"agent-supervisor/internal/who"
 )
 
 const maxMemory = 1000 // characters
@@ -31,7 +32,7 @@ func (k Kit) addMemory(ctx context.Context, args agent.Args) (Output, error) {
 	}
 	memory := store.Memory{Agent: k.Caller.Agent, Text: text, State: store.Quarantined, Channel: k.Caller.Channel, Sender: k.Caller.Sender}
 	reply := "The note is in quarantine. It takes effect once the operator approves it."
-	if k.Caller.Trust == config.HostTrust {
+	if k.Caller.Trust == who.HostTrust {
 		memory.State, reply = store.Active, "Remembered."
 	}
 	record := audit.Record{Event: audit.EventMemory, Tool: config.ToolRemember, Status: string(memory.State), Excerpt: text}

@@ -17,6 +17,7 @@ import (
 	"agent-supervisor/internal/escape"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/store"
+	"agent-supervisor/internal/who"
 )
 
 // ErrDeclined ends a task in which a request got a no.
@@ -26,7 +27,7 @@ var ErrDeclined = errors.New("declined")
 type Kit struct {
 	Pipeline *core.Pipeline
 	Store    *store.Store
-	Caller   core.Caller
+	Caller   who.Caller
 	Agent    *config.Agent
 	// Approver settles ask decisions. With nil the answer is no.
 	Approver approval.Approver
@@ -116,7 +117,7 @@ func (k Kit) settle(result core.Result, what string) (Output, error) {
 		return failure(reason), nil
 	case result.Status == core.StatusError:
 		return output, errors.New(result.Reason)
-	case result.Status == core.StatusDeclined && (result.ByPerson || k.Caller.Trust == config.HostTrust):
+	case result.Status == core.StatusDeclined && (result.ByPerson || k.Caller.Trust == who.HostTrust):
 		// At host trust a person could have answered, so silence is their no.
 		return output, fmt.Errorf("%s was %w: %s", escape.Line(fmt.Sprintf("%.200s", what)), ErrDeclined, result.Reason)
 	}

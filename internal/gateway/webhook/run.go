@@ -11,8 +11,8 @@ import (
 
 	"agent-supervisor/internal/api"
 	"agent-supervisor/internal/config"
-	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/gateway/chat"
+	"agent-supervisor/internal/who"
 	"agent-supervisor/internal/wire"
 )
 
@@ -85,13 +85,13 @@ func (c *Channel) run(h hook, d delivery) receipt {
 }
 
 func (c *Channel) ask(h hook, d delivery, onEvent func(chat.Event)) (string, error) {
-	ctx, grant, done, err := c.api.Pipeline.Grant(h.valid, config.Origin{Channel: config.ChannelWebhook, Path: h.Path, Sender: h.name})
+	ctx, grant, done, err := c.api.Pipeline.Grant(h.valid, who.Caller{Channel: config.ChannelWebhook, Path: h.Path, Sender: h.name})
 	if err != nil {
 		return "", err
 	}
 	defer done()
 	return c.api.Chat.Ask(ctx, chat.Request{
-		Caller: core.Caller{Agent: grant.Agent, Channel: config.ChannelWebhook, Sender: h.name, Trust: config.SandboxTrust},
+		Caller: who.Caller{Agent: grant.Agent, Channel: config.ChannelWebhook, Sender: h.name, Trust: who.SandboxTrust},
 		Tools:  grant.Tools, Approver: c.api.Queued(grant, nil), Text: d.text, Files: d.files, History: []chat.Turn{}, Untrusted: true,
 		OnEvent: onEvent,
 	})

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/who"
 	"agent-supervisor/policy"
 )
 
@@ -169,7 +170,7 @@ func exceeds(cfg, base *config.Config) string {
 		}
 	}
 	for i := range 3 * 2 * 2 * 2 {
-		o := config.Origin{Channel: channelNames()[i/8], Sender: fmt.Sprint(i & 1), Group: i&2 > 0, Path: []string{"/v1/ask", "/v1/exec"}[i>>2&1]}
+		o := who.Caller{Channel: channelNames()[i/8], Sender: fmt.Sprint(i & 1), Group: i&2 > 0, Path: []string{"/v1/ask", "/v1/exec"}[i>>2&1]}
 		has, had := cfg.Grant(o), base.Grant(o)
 		if has.Trust > had.Trust || has.Owners && !had.Owners || cfg.Agents[has.Agent] == nil || !has.Refused && !had.Reaches(has.Agent) ||
 			slices.ContainsFunc(has.Tools, func(tool string) bool { return !had.Has(tool) }) {

@@ -13,6 +13,7 @@ import (
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/escape"
+	"agent-supervisor/internal/who"
 	"agent-supervisor/policy"
 )
 
@@ -111,7 +112,7 @@ func agentsOf(cfg *config.Config) func(name string) *config.Agent {
 			if len(known) == most {
 				clear(known)
 			}
-			agent, err := cfg.AgentAt(name, nil)
+			agent, err := cfg.AgentOf(who.Caller{Agent: name})
 			if err != nil {
 				agent = nil
 			}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/who"
 )
 
 // routes compares what each origin is granted, since the order of routes and
@@ -25,12 +26,12 @@ func (c *comparer) routes(f field) {
 			if !ok {
 				continue
 			}
-			origin, ok := witness(when, func(origin config.Origin) bool { return firstMatch(next, origin) == i && firstMatch(old, origin) == j })
+			origin, ok := witness(when, func(origin who.Caller) bool { return firstMatch(next, origin) == i && firstMatch(old, origin) == j })
 			if !ok {
 				continue
 			}
 			// Taking a channel away together with its routes grants nothing.
-			if i < len(c.next.Routes) || channelIsOn(c.next, when.Channel) || !channelIsOn(c.old, when.Channel) {
+			if i < len(c.next.Routes) || c.next.Channels.On(when.Channel) || !c.old.Channels.On(when.Channel) {
 				c.noteGrants(f, when, c.old.Grant(origin), c.next.Grant(origin))
 			}
 			both = append(both, c.stricterRoute(when, c.old.Grant(origin), c.next.Grant(origin)))
@@ -55,15 +56,6 @@ func conditions(cfg *config.Config) []config.When {
 	return all
 }
 
-func channelIsOn(cfg *config.Config, channel string) bool {
-	for member, value := range reflect.ValueOf(cfg.Channels).Fields() {
-		if keyOf(member) == channel && !value.IsZero() {
-			return true
-		}
-	}
-	return false
-}
-
 func intersect(a, b config.When) (config.When, bool) {
 	agree := func(x, y string) bool { return x == "" || y == "" || x == y }
 	return config.When{
@@ -73,7 +65,7 @@ func intersect(a, b config.When) (config.When, bool) {
 			(a.Group == nil || b.Group == nil || *a.Group == *b.Group)
 }
 
-func firstMatch(all []config.When, o config.Origin) int {
+func firstMatch(all []config.When, o who.Caller) int {
 	return slices.IndexFunc(all, func(w config.When) bool {
 		return (w.Channel == "" || w.Channel == o.Channel) && (w.Path == "" || w.Path == o.Path) &&
 			(w.Sender == "" || w.Sender == o.Sender) && (w.Group == nil || *w.Group == o.Group)
@@ -82,16 +74,16 @@ func firstMatch(all []config.When, o config.Origin) int {
 
 // witness finds an origin that meets when and passes test. A path or sender left
 // empty is one that no route names.
-func witness(when config.When, test func(config.Origin) bool) (config.Origin, bool) {
+func witness(when config.When, test func(who.Caller) bool) (who.Caller, bool) {
 	for _, channel := range channelNames() {
 		for _, group := range []bool{false, true} {
-			origin := config.Origin{Channel: channel, Path: when.Path, Sender: when.Sender, Group: group}
+			origin := who.Caller{Channel: channel, Path: when.Path, Sender: when.Sender, Group: group}
 			if firstMatch([]config.When{when}, origin) == 0 && test(origin) {
 				return origin, true
 			}
 		}
 	}
-	return config.Origin{}, false
+	return who.Caller{}, false
 }
 
 func (c *comparer) noteGrants(f field, when config.When, old, next config.Grant) {

@@ -11,6 +11,7 @@ import (
 
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core"
+	"agent-supervisor/internal/who"
 	"agent-supervisor/policy"
 )
 
@@ -81,7 +82,7 @@ func (p *prober) close() error { return errors.Join(p.pipeline.Close(), os.Remov
 // exec returns a command's result and all that it printed.
 func (p *prober) exec(ctx context.Context, agent string, argv ...string) (core.Result, string) {
 	var output strings.Builder
-	caller := core.Caller{Agent: agent, Channel: channel, Sender: p.sender, Session: channel}
+	caller := who.Caller{Agent: agent, Channel: channel, Sender: p.sender, Session: channel}
 	result := p.pipeline.Exec(ctx, core.Request{Caller: caller, Argv: argv, Stdout: &output, Stderr: &output})
 	return result, strings.TrimSpace(output.String())
 }

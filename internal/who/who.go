@@ -1,0 +1,86 @@
+// Package who holds the one type that says who is asking.
+package who
+
+import "agent-supervisor/audit"
+
+// Trust says what a request may do. It never decides whether it is confined.
+type Trust int
+
+// The levels of trust. The zero value is the narrowest.
+const (
+	SandboxTrust Trust = iota
+	HostTrust
+)
+
+func (t Trust) String() string {
+	if t == HostTrust {
+		return "host"
+	}
+	return "sandbox"
+}
+
+// ParseTrust is the inverse of String. What it does not know is the narrowest.
+func ParseTrust(text string) Trust {
+	if text == HostTrust.String() {
+		return HostTrust
+	}
+	return SandboxTrust
+}
+
+// MarshalText implements encoding.TextMarshaler.
+func (t Trust) MarshalText() ([]byte, error) { return []byte(t.String()), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (t *Trust) UnmarshalText(text []byte) error {
+	*t = ParseTrust(string(text))
+	return nil
+}
+
+// A Caller is who makes a request. Its channel vouches for Channel, Sender, Path
+// and Group. The routes then give it its Trust and, short of host trust, its Agent.
+//
+// The first five fields name a session, and are stored with its stage.
+type Caller struct {
+	Agent   string `json:"agent"`
+	Channel string `json:"channel"`
+	Sender  string `json:"sender"`
+	Trust   Trust  `json:"trust"`
+	// Session is "" for a request that gets a sandbox of its own.
+	Session string `json:"session"`
+
+	// Path is that of the request's URL, and Group says that it came from a group chat.
+	Path  string `json:"path,omitempty"`
+	Group bool   `json:"group,omitempty"`
+	// Here defines the agent, if that was made for a folder.
+	Here *Here `json:"here,omitempty"`
+	// Unnamed tells apart the sessions that have no name.
+	Unnamed uint64 `json:"-"`
+}
+
+// Here asks for an agent made for one folder, as --here does.
+type Here struct {
+	// Folder is absolute, with no links in it.
+	Folder string `json:"folder"`
+	// Preset names the policy.
+	Preset string `json:"preset,omitempty"`
+	// Toolchains are folders to show read-only, and Env is what they need.
+	Toolchains []string          `json:"toolchains,omitempty"`
+	Env        map[string]string `json:"env,omitempty"`
+	// Loose lists those of the toolchains in which secrets are hidden all the same.
+	Loose []string `json:"loose,omitempty"`
+}
+
+// Owner returns only what tells sessions apart, so that two can be compared.
+func (c Caller) Owner() Caller {
+	c.Path, c.Group, c.Here = "", false, nil
+	return c
+}
+
+// From names the sender, as in "telegram:1234".
+func (c Caller) From() string { return c.Channel + ":" + c.Sender }
+
+// Stamp returns r with the caller filled in.
+func (c Caller) Stamp(r audit.Record) audit.Record {
+	r.Agent, r.Channel, r.Sender, r.Session, r.Trust = c.Agent, c.Channel, c.Sender, c.Session, c.Trust.String()
+	return r
+}
