@@ -42,3 +42,15 @@ func ProcField(pid int, file, name string) string {
 	}
 	return ""
 }
+
+// Worker returns the id of the service's process that has a role, such as
+// "egress", or 0 if there is none.
+func (s *Service) Worker(role string) int {
+	for _, pid := range Descendants(s.Cmd.Process.Pid) {
+		cmdline, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)) // it may have ended
+		if strings.HasPrefix(string(cmdline), "supervisor: "+role+"\x00") {
+			return pid
+		}
+	}
+	return 0
+}
