@@ -24,6 +24,9 @@ func (f *finder) programs(folder string) (loose bool) {
 	if f.managed(r.Real) || (base == "bin" || base == "condabin") && f.installation(root) || f.underOpt(r.Real) {
 		return false
 	}
+	if base == ".bin" && filepath.Base(root) == "node_modules" {
+		return f.show("Node.js", root)
+	}
 	name := f.nameOf(root)
 	if base != "bin" && base != "sbin" {
 		name = f.nameOf(r.Real)
@@ -119,8 +122,8 @@ func (f *finder) linkedProgram(link string) {
 		if f.visible(step) || f.managed(step) {
 			continue
 		}
-		if modules, _, ok := strings.Cut(step, "/lib/node_modules/"); ok {
-			f.show("Node.js", modules+"/lib/node_modules")
+		if modules, _, ok := strings.Cut(step, "/node_modules/"); ok {
+			f.show("Node.js", modules+"/node_modules")
 		} else if folder := filepath.Dir(step); filepath.Base(folder) == "bin" {
 			f.programs(folder)
 		} else {

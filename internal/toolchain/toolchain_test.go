@@ -118,6 +118,13 @@ func TestManagers(t *testing.T) {
 		"fnm, whose link is not shown": {
 			[]string{"fnm/v20/bin/node", "shells/1 -> ~/fnm/v20"}, "PATH=~/shells/1/bin", "fnm/v20/bin", "PATH=~/fnm/v20/bin",
 		},
+		"packages of npm --prefix and yarn global": {
+			[]string{
+				"kit/node_modules/.bin/a -> ../a/bin/a", "kit/node_modules/a/bin/a", "kit/node_modules/a/dist/x", "kit/notes",
+				".yarn/bin/b -> ~/yarn/node_modules/b/bin/b", "yarn/node_modules/b/bin/b", "yarn/.npmrc",
+			},
+			"PATH=~/kit/node_modules/.bin:~/.yarn/bin", ".yarn/bin kit/node_modules yarn/node_modules", "PATH=~/kit/node_modules/.bin:~/.yarn/bin",
+		},
 		"rustup": {
 			[]string{".cargo/bin/rustup", ".cargo/bin/cargo -> rustup", ".cargo/credentials.toml", ".cargo/registry/x", ".cargo/git/x", ".rustup/settings.toml", "p/Cargo.toml"},
 			"PATH=~/.cargo/bin", ".cargo/bin .cargo/git .cargo/registry .rustup", "CARGO_HOME=~/.cargo PATH=~/.cargo/bin RUSTUP_HOME=~/.rustup",
