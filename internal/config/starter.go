@@ -45,6 +45,11 @@ max_tool_output = 8000
 limits = { timeout = "1h", memory = "%v", pids = %d, cpus = %v, output = "%v", stage = "%v", home = "%v" }
 `
 
+const starterToolchain = `# A toolchain outside /usr comes in read-only:
+# mounts = [{ source = "~/sdk/go", target = "/opt/go" }]
+# env = { PATH = "/opt/go/bin:/usr/local/bin:/usr/bin:/bin" }
+`
+
 // WriteStarter writes a new configuration file for a preset, with its folder
 // and toolchains. It checks the configuration first, and never replaces a file.
 func WriteStarter(path string, wanted who.Here) error {
@@ -94,10 +99,26 @@ func starter(wanted who.Here) ([]byte, error) {
 		}
 		body += "]\n"
 	}
-	if len(wanted.Env) > 0 {
+	if len(wanted.Toolchains) == 0 && addsNothing(wanted.Env) {
+		if wanted.Preset == "develop" {
+			body += starterToolchain
+		}
+	} else if len(wanted.Env) > 0 {
 		body += "env = { " + strings.ReplaceAll(strings.TrimSpace(tomlKeys(wanted.Env)), "\n", ", ") + " }\n"
 	}
 	return []byte(starterHead + tomlKeys(map[string]string{"workspace": wanted.Folder}) + body), nil
+}
+
+// addsNothing reports whether env holds at most a PATH of the folders that every
+// sandbox searches.
+func addsNothing(env map[string]string) bool {
+	usual := []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"}
+	for name, value := range env {
+		if name != "PATH" || slices.ContainsFunc(filepath.SplitList(value), func(dir string) bool { return !slices.Contains(usual, dir) }) {
+			return false
+		}
+	}
+	return true
 }
 
 // tomlKeys writes each key on a line of its own.
