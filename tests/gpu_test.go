@@ -55,7 +55,10 @@ func TestIsolationGPU(t *testing.T) {
 			rename  = "printf renamed >/proc/self/task/$$/comm && cat /proc/$$/comm"
 		)
 		withGPUs(t, in, "")
-		shell(in, devices+`; echo "<$EXAMPLE_DRIVER>" /usr/lib/libexample* /sys/*`).Want(t, "/dev/example*\n<> /usr/lib/libexample* /sys/*\n")
+		shell(in, devices+`; echo "<$EXAMPLE_DRIVER>" /usr/lib/libexample*`).Want(t, "/dev/example*\n<> /usr/lib/libexample*\n")
+		// Of /sys there is only what describes the processors, memory and the sandbox's limits.
+		shell(in, "find /sys -mindepth 1 -maxdepth 2 ! -path /sys/kernel ! -path /sys/kernel/mm | sort").
+			Want(t, "/sys/devices\n/sys/devices/system\n/sys/fs\n/sys/fs/cgroup\n")
 
 		listener, err := net.Listen("unix", in.Path("driver/socket"))
 		harness.Check(t, err)

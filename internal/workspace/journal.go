@@ -108,7 +108,7 @@ func transact(ctx context.Context, jobs []job) error {
 func carryOut(ctx context.Context, jobs []job) error {
 	id := newID()
 	for _, j := range jobs {
-		j.journal.ID = id
+		j.ID = id
 		if err := j.enter(j.journal, preparing); err != nil {
 			return err
 		}

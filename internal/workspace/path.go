@@ -37,10 +37,9 @@ func (p *Path) UnmarshalText(data []byte) (err error) {
 // String returns the path as one would type it in a shell.
 func (p Path) String() string { return escape.Shell([]string{string(p)}) }
 
-const (
-	top     Path = "."
-	maxPath      = 4096
-)
+const top Path = "."
+
+const maxPath = 4096
 
 func (p Path) join(name string) Path {
 	if p == top {
