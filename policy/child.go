@@ -156,10 +156,6 @@ func (r *Rule) mayTake(args []string) bool {
 	return reached[len(r.Args)]
 }
 
-func question(rule, file string, args []string) string {
-	return rule + "\x00" + file + "\x00" + strings.Join(args, "\x00")
-}
-
 // A choice is the rule that decides, of those considered so far.
 type choice struct {
 	rule    *Rule

@@ -3,7 +3,6 @@ package policy
 import (
 	"cmp"
 	"path"
-	"slices"
 	"strings"
 	"testing"
 )
@@ -110,7 +109,8 @@ func TestUnlistedChildren(t *testing.T) {
 }
 
 func TestOneYesServesTheSameQuestion(t *testing.T) {
-	p := mustLoad(t, strings.Replace(restricting, "rule = [", `rule = [{ program = "npm", decision = "allow" },`, 1))
+	p := mustLoad(t, strings.Replace(restricting, "rule = [", `shell = true
+		rule = [{ program = "npm", decision = "allow" },`, 1))
 	for _, c := range []struct {
 		line, child string
 		covered     bool
@@ -120,11 +120,18 @@ func TestOneYesServesTheSameQuestion(t *testing.T) {
 		{"git push origin", "/usr/bin/git git push other", false},
 		{"git send-pack x", "/usr/bin/git git push", false},
 		{"npm publish", "/usr/bin/node node /usr/bin/npm publish", true},
+		{"cd x && git push origin", "/usr/bin/git git push origin", true},
+		{"git push $r main", "/usr/bin/git git push -f origin main", true},
+		{"git push $r main", "/usr/bin/git git push main", true},
+		{"git push $r main", "/usr/bin/git git push origin domain", false},
+		{"git push origin fix/$n", "/usr/bin/git git push origin fix/1", true},
+		{"git push origin fix/$n", "/usr/bin/git git push origin main", false},
+		{"npm publish; git $x", "/usr/bin/git git push", false},
 		{"npm publish", "/usr/bin/git git send-pack", false},
 	} {
-		yes, later := p.DecideLine(c.line, machine()).Questions, p.DecideChild(childOf(c.child), machine()).Questions
-		if open := slices.ContainsFunc(later, func(q string) bool { return !slices.Contains(yes, q) }); len(later) == 0 || open == c.covered {
-			t.Errorf("%s, then %s: %q, then %q", c.line, c.child, yes, later)
+		yes, later := p.DecideLine(c.line, machine()).Questions, p.DecideChild(childOf(c.child), machine())
+		if later.Decision != Ask || later.AnsweredBy(yes) != c.covered {
+			t.Errorf("%s, then %s: %q, then %+v", c.line, c.child, yes, later)
 		}
 	}
 }
@@ -161,8 +168,7 @@ func TestChangesToCheckedChildren(t *testing.T) {
 }
 
 func BenchmarkDecideChild(b *testing.B) {
-	p, env := develop(), Environment{}.Cached()
-	p.checked, p.unlisted = true, Allow
+	p, env := codingAgent(), Environment{}.Cached()
 	child := Child{Path: "/usr/bin/as", File: "/usr/bin/x86_64-linux-gnu-as", Argv: []string{"as", "--64", "-o", "a.o", "a.s"}}
 	for b.Loop() {
 		p.DecideChild(child, env)

@@ -8,10 +8,15 @@ import (
 	"strings"
 )
 
-// DecideLine reads line as a shell would, short of everything that needs a
-// shell, and decides on it.
+// DecideLine reads line as a shell would, and decides on it. What needs a shell
+// is refused, unless the policy has one.
 func (p *Policy) DecideLine(line string, env Environment) Verdict {
 	commands, err := parse(line, p.Pipelines())
+	if p.shell && shellMayRead(err) {
+		if verdict, needed := p.decideShell(line, commands, env); needed {
+			return verdict
+		}
+	}
 	if err != nil {
 		return refusal(err)
 	}

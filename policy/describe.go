@@ -89,9 +89,9 @@ func (p *Policy) Warnings() []string {
 		}
 		why := risk(r.Program)
 		switch {
-		case why == "" || p.ceiling(r) == Deny:
+		case why == "" || p.ceiling(r) == Deny || r.preset && r.Program != anyProgram && p.admitsAny() != nil:
 			continue
-		case r.preset:
+		case r.preset && r.Program != anyProgram:
 			fromPreset = append(fromPreset, r.Program)
 		default:
 			warnings = append(warnings, fmt.Sprintf("rule %s admits %s, %s", r.ID, r.usage(), why))
@@ -104,6 +104,9 @@ func (p *Policy) Warnings() []string {
 	if p.checked && p.unlisted == Allow {
 		warnings = append(warnings, `with unlisted_children = "allow", a rule that asks or denies does not stop a renamed copy of its program, or code that does the same work itself`)
 	}
+	if r := p.admitsAny(); r != nil && p.checked && p.unlisted != Allow {
+		warnings = append(warnings, fmt.Sprintf("no child is unlisted while rule %s admits any program; replace it with id = %q", r.ID, r.key))
+	}
 	switch {
 	case runsCode && p.checked:
 		warnings = append(warnings, "once code runs, the policy sees only the programs that it starts: the sandbox is the boundary")
@@ -111,6 +114,16 @@ func (p *Policy) Warnings() []string {
 		warnings = append(warnings, "once code runs, the policy does not see what it does: the sandbox is the boundary")
 	}
 	return warnings
+}
+
+// admitsAny returns a rule that admits every command, if there is one.
+func (p *Policy) admitsAny() *Rule {
+	for i, r := range p.rules {
+		if r.Program == anyProgram && r.admits() && len(r.Args) == 0 && !r.Exact {
+			return &p.rules[i]
+		}
+	}
+	return nil
 }
 
 func (p *Policy) overruledBy(r Rule) *Rule {

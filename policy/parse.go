@@ -12,6 +12,9 @@ const (
 	maxBytes  = 64 << 10
 	maxWords  = 4096
 	maxStages = 32
+
+	// space is dropped from both ends of a line.
+	space = " \t\r\n\v\f"
 )
 
 // A syntaxError is a reason for refusal, written for the model that is to
@@ -52,7 +55,7 @@ type command struct {
 // parse splits a line into the words that sh would give, and refuses every line
 // for which sh would do more than split and expand patterns.
 func parse(line string, pipelines bool) ([]command, error) {
-	line = strings.Trim(line, " \t\r\n\v\f")
+	line = strings.Trim(line, space)
 	if len(line) > maxBytes {
 		return nil, errTooLong
 	}

@@ -60,8 +60,12 @@ type Verdict struct {
 	// Syntax reports that the command was refused before any rule was read.
 	Syntax bool
 	// Questions names, where children are checked, what an Ask verdict asks
-	// about. A yes to it answers a later verdict that has no other questions.
+	// about. See AnsweredBy.
 	Questions []string
+	// Shell is set for a line that needs bash, and is what runs. Stages then has
+	// the commands that could be read from the line, and Steps their decisions.
+	Shell *Stage
+	Steps []Step
 }
 
 // Stage is one program and its arguments, exactly as they were checked.

@@ -2,7 +2,7 @@ package policy
 
 import "strings"
 
-const presetNames = `"inspect" and "develop"`
+const presetNames = `"inspect", "develop" and "coding-agent"`
 
 // preset returns a built-in policy, or nil. Changing what one admits changes
 // what users have agreed to, so a test pins each.
@@ -12,6 +12,8 @@ func preset(name string) *Policy {
 		return inspect()
 	case "develop":
 		return develop()
+	case "coding-agent":
+		return codingAgent()
 	}
 	return nil
 }
@@ -46,6 +48,58 @@ func develop() *Policy {
 	p.add(Rule{key: "workspace-programs", Program: "./*", Decision: Ask, Reason: "runs a program from the workspace"})
 	p.add(Rule{key: "tmp-programs", Program: "/tmp/*", Decision: Ask, Reason: "runs a program from /tmp"})
 	return p
+}
+
+// codingAgent lists no ordinary programs: with a shell and unlisted children
+// allowed, such a list would stop nothing.
+func codingAgent() *Policy {
+	p := &Policy{name: "coding-agent", checked: true, unlisted: Allow, shell: true, write: Allow}
+	p.add(Rule{key: "any", Program: anyProgram, Decision: Allow})
+	p.list(Deny, "nothing in the sandbox can become another user; run the command without it", "sudo su doas pkexec")
+
+	const pushes, publishes, deploys = "sends commits to another repository", "changes what is published", "changes a live system"
+	p.ask(pushes, "git", "push|send-pack|receive-pack|http-push", "send-email|imap-send", "lfs push", "svn dcommit", "p4 submit")
+	p.ask(pushes, "hg", "push")
+	p.ask(pushes, "jj", "git push")
+	p.ask(pushes, "svn", "commit|ci")
+	p.ask("changes a hosted repository", "gh glab", "api", "workflow run|enable|disable", "secret|variable set|delete",
+		"pr|mr|issue|release|repo|gist create|new|merge|close|reopen|edit|update|comment|note|review|approve|delete|upload|fork|rename|archive|sync")
+	// npm takes any start of a command's name that fits no other.
+	p.ask(publishes, "npm", "publish|publis|publi|publ|pub|pu", "unpublish|unpublis|unpubli|unpubl|unpub|unpu|unp", "deprecate|dist-tag|owner|access")
+	p.ask(publishes, "pnpm yarn bun deno lerna changeset vsce uv poetry pdm hatch flit maturin", "publish")
+	p.ask(publishes, "yarn", "npm publish")
+	p.ask(publishes, "cargo", "publish|yank|owner")
+	p.ask(publishes, "twine maturin hf huggingface-cli", "upload")
+	p.ask(publishes, "gem", "push|yank|owner")
+	p.ask(publishes, "dotnet", "nuget push|delete")
+	p.ask(publishes, "docker podman", "push", "image|manifest|compose push")
+	for _, name := range []string{"mvn", "mvnw"} {
+		p.guard(name+"-deploy", name, Ask, publishes, "deploy deploy:deploy deploy:deploy-file release:perform")
+	}
+	for _, name := range []string{"gradle", "gradlew"} {
+		p.guard(name+"-publish", name, Ask, publishes, "publish publishPlugins")
+	}
+	p.ask(deploys, "kubectl", "apply|create|delete|edit|patch|replace|scale|rollout|exec|drain")
+	p.ask(deploys, "helm", "push|install|upgrade|uninstall|rollback")
+	p.ask(deploys, "terraform tofu", "apply|destroy")
+	p.ask(deploys, "pulumi", "up|destroy")
+	p.ask(deploys, "fly flyctl netlify wrangler firebase", "deploy")
+	p.list(Ask, "acts on another machine or a cloud account", "ssh scp sftp aws gcloud az vercel")
+	return p
+}
+
+// ask adds a rule for each of programs with each of forms, such as "remote add|rm".
+func (p *Policy) ask(reason, programs string, forms ...string) {
+	for name := range strings.FieldsSeq(programs) {
+		for _, form := range forms {
+			r := Rule{key: name, Program: name, Decision: Ask, Reason: reason}
+			for word := range strings.FieldsSeq(form) {
+				alternatives := strings.Split(word, "|")
+				r.key, r.Args = r.key+"-"+alternatives[0], append(r.Args, alternatives)
+			}
+			p.add(r)
+		}
+	}
 }
 
 // guardInspectPrograms restricts the options that write, run something or never

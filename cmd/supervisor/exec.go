@@ -118,7 +118,7 @@ func addYesFlag(cmd *cobra.Command, target *api.Target) {
 // addCommandFlag adds -c, and returns a function that gives the command from
 // it or from the arguments.
 func addCommandFlag(cmd *cobra.Command) func(args []string) (api.Command, error) {
-	line := cmd.Flags().StringP("command", "c", "", "the command as a `LINE`, which is parsed without a shell")
+	line := cmd.Flags().StringP("command", "c", "", "the command as a `LINE`, which gets a shell only if the policy has one")
 	// The first word ends our flags: in `exec ls -i`, -i is for ls.
 	cmd.Flags().SetInterspersed(false)
 	return func(args []string) (api.Command, error) {

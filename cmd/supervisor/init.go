@@ -33,7 +33,7 @@ point to become read-only mounts.`,
 				path, err = filepath.Abs(named)
 			}
 			wanted, found := who.Here{Preset: preset}, ""
-			if preset == "develop" {
+			if preset != "inspect" {
 				workspace = cmp.Or(workspace, ".")
 			}
 			if err == nil && workspace != "" {
@@ -57,7 +57,7 @@ point to become read-only mounts.`,
 			return err
 		},
 	}
-	cmd.Flags().StringVar(&workspace, "workspace", "", "the `DIR` that the agent sees (default: an empty one, or with develop the current one)")
-	cmd.Flags().StringVar(&preset, "preset", "inspect", "`NAME`: inspect (read-only) or develop (staged changes)")
+	cmd.Flags().StringVar(&workspace, "workspace", "", "the `DIR` that the agent sees (default: an empty one with inspect, else the current one)")
+	cmd.Flags().StringVar(&preset, "preset", "inspect", "`NAME`: inspect (read-only), develop (staged changes, which ask) or coding-agent (staged changes, and a shell)")
 	return cmd
 }

@@ -41,7 +41,8 @@ func newExplainCommand(a *app) *cobra.Command {
 		Long: `Show what the policy in force decides about a command, and by which rule. Nothing
 is run or recorded, and the exit code is 0 whatever the decision.
 
-With --json it prints one object: decision, stages, rule, reason and programs.`,
+With --json it prints one object: decision, stages, rule, reason and programs.
+For a line that needs a shell, steps has the decision on each of stages.`,
 		Example: `  supervisor policy explain -c 'tail -f log'
   supervisor policy explain --json --agent builder -- make test`,
 	}
@@ -74,7 +75,9 @@ func printExplanation(e api.Explanation) error {
 	line("decision", e.Decision.String())
 	for i, argv := range e.Stages {
 		line("command", escape.Shell(argv))
-		if e.Decision != policy.Deny {
+		if i < len(e.Steps) {
+			line("", escape.Line(describeStep(e.Steps[i])))
+		} else if e.Decision != policy.Deny {
 			line("program", escape.Line(cmp.Or(e.Programs[i], "not installed")))
 		}
 	}
@@ -82,6 +85,18 @@ func printExplanation(e api.Explanation) error {
 	line("reason", escape.Text(e.Reason))
 	_, err := fmt.Print(text.String())
 	return err
+}
+
+func describeStep(step policy.Step) string {
+	switch {
+	case step.Decision != policy.Deny && step.Rule == "":
+		return step.Reason
+	case step.Rule == "":
+		return "deny: " + step.Reason
+	case step.Open && step.Decision != policy.Deny:
+		return fmt.Sprintf("%v by rule %s, and checked again when its words are known", step.Decision, step.Rule)
+	}
+	return fmt.Sprintf("%v by rule %s", step.Decision, step.Rule)
 }
 
 func warnWaiting(waiting *api.Waiting) {
@@ -105,6 +120,9 @@ func newShowCommand(a *app) *cobra.Command {
 			defer warnWaiting(p.Waiting)
 			if a.json {
 				return printEach(p.Rules)
+			}
+			if p.UnlistedChildren != "" {
+				p.Children += fmt.Sprintf(", unlisted_children = %s, shell = %v", p.UnlistedChildren, p.Shell)
 			}
 			fmt.Printf("agent %s, policy %s: pipelines = %v, globs = %v, children = %s, write = %v\n\n",
 				escape.Line(p.Agent), escape.Line(p.Policy), p.Pipelines, p.Globs, escape.Line(p.Children), p.Write)

@@ -38,6 +38,8 @@ type Explanation struct {
 	Reason   string          `json:"reason"`
 	// Programs has the file that each stage would run, or "" if there is none.
 	Programs []string `json:"programs"`
+	// Steps has the decision on each stage, if the line is one for a shell.
+	Steps []policy.Step `json:"steps,omitempty"`
 	// Waiting is set while a change of policy is held.
 	Waiting *Waiting `json:"waiting,omitempty"`
 }
@@ -56,7 +58,7 @@ func (a *API) explain(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	out := Explanation{verdict.Decision, [][]string{}, verdict.Rule, verdict.Reason, []string{}, a.heldChange()}
+	out := Explanation{verdict.Decision, [][]string{}, verdict.Rule, verdict.Reason, []string{}, verdict.Steps, a.heldChange()}
 	for _, stage := range verdict.Stages {
 		out.Stages, out.Programs = append(out.Stages, stage.Argv), append(out.Programs, stage.Path)
 	}
@@ -65,14 +67,17 @@ func (a *API) explain(w http.ResponseWriter, r *http.Request) error {
 
 // PolicyInForce answers GET /v1/policy?agent=NAME.
 type PolicyInForce struct {
-	Agent     string          `json:"agent"`
-	Policy    string          `json:"policy"`
-	Pipelines bool            `json:"pipelines"`
-	Globs     bool            `json:"globs"`
-	Children  string          `json:"children"`
-	Write     policy.Decision `json:"write"`
-	Rules     []policy.Rule   `json:"rules"`
-	Waiting   *Waiting        `json:"waiting,omitempty"`
+	Agent     string `json:"agent"`
+	Policy    string `json:"policy"`
+	Pipelines bool   `json:"pipelines"`
+	Globs     bool   `json:"globs"`
+	Children  string `json:"children"`
+	// UnlistedChildren is set where Children is "checked".
+	UnlistedChildren string          `json:"unlisted_children,omitempty"`
+	Shell            bool            `json:"shell"`
+	Write            policy.Decision `json:"write"`
+	Rules            []policy.Rule   `json:"rules"`
+	Waiting          *Waiting        `json:"waiting,omitempty"`
 }
 
 func (a *API) showPolicy(w http.ResponseWriter, r *http.Request) error {
@@ -81,8 +86,10 @@ func (a *API) showPolicy(w http.ResponseWriter, r *http.Request) error {
 		return badRequest(err)
 	}
 	p := agent.Policy
-	out := PolicyInForce{agent.Name, agent.PolicyRef, p.Pipelines(), p.Globs(), "listed", p.Write(), p.Rules(), a.heldChange()}
-	if _, unrestricted := p.Children(core.Environment(agent)); unrestricted {
+	out := PolicyInForce{agent.Name, agent.PolicyRef, p.Pipelines(), p.Globs(), "listed", "", p.Shell(), p.Write(), p.Rules(), a.heldChange()}
+	if p.ChecksChildren() {
+		out.Children, out.UnlistedChildren = "checked", p.UnlistedChildren().String()
+	} else if _, unrestricted := p.Children(core.Environment(agent)); unrestricted {
 		out.Children = "any"
 	}
 	return writeJSON(w, out)

@@ -35,8 +35,12 @@ access = "read-only"
 # limits = { timeout = "10s", memory = "512MiB", pids = 128, cpus = 2, output = "8MiB" }
 `
 
-const starterDevelop = `policy = "develop"   # reading is allowed; writing and running code ask
-access = "staged"    # the folder changes only with: supervisor workspace apply
+const (
+	starterDevelop     = `policy = "develop"   # reading is allowed; writing and running code ask` + "\n"
+	starterCodingAgent = `policy = "coding-agent"   # every program is recorded; pushing and publishing ask` + "\n"
+)
+
+const starterProject = `access = "staged"    # the folder changes only with: supervisor workspace apply
 same_path = true     # at its own path, so that what was built on the host works
 home = "kept"        # caches last
 # debug = true       # for gdb, strace and the sanitizers
@@ -75,12 +79,13 @@ func WriteStarter(path string, wanted who.Here) error {
 }
 
 func starter(wanted who.Here) ([]byte, error) {
-	if err := oneOf("the preset", wanted.Preset, "inspect", "develop"); err != nil {
+	if err := oneOf("the preset", wanted.Preset, "inspect", "develop", "coding-agent"); err != nil {
 		return nil, err
 	}
 	body := starterInspect
-	if l := buildLimits(); wanted.Preset == "develop" {
-		body = fmt.Sprintf(starterDevelop, l.Memory, l.Pids, l.CPUs, l.Output, l.Stage, l.Home)
+	if l := buildLimits(); wanted.Preset != "inspect" {
+		body = map[string]string{"develop": starterDevelop, "coding-agent": starterCodingAgent}[wanted.Preset] +
+			fmt.Sprintf(starterProject, l.Memory, l.Pids, l.CPUs, l.Output, l.Stage, l.Home)
 	}
 	if wanted.Folder == "" {
 		return []byte(starterHead + "# workspace = \"~/notes\"   # default: an empty folder\n" + body), nil

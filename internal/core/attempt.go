@@ -78,7 +78,8 @@ func (a *attempt) perform(ctx context.Context, act func(*config.Agent, policy.Ve
 			if result, refused := a.refusal(ctx, verdict, err); refused {
 				return result
 			}
-			if verdict.Decision < shown.Decision || !reflect.DeepEqual(verdict.Stages, shown.Stages) || agent.Workspace != shownAgent.Workspace {
+			if verdict.Decision < shown.Decision || !reflect.DeepEqual(verdict.Stages, shown.Stages) ||
+				!reflect.DeepEqual(verdict.Shell, shown.Shell) || agent.Workspace != shownAgent.Workspace {
 				return a.refuse(StatusDenied, audit.LayerPolicy, "the configuration changed while the command waited; send it again")
 			}
 		}
@@ -133,13 +134,7 @@ func (a *attempt) verdict(gen *generation) (*config.Agent, policy.Verdict, error
 	}
 	verdict, err := a.decide(agent)
 	a.record.Decision, a.record.Rule, a.record.Reason = verdict.Decision.String(), verdict.Rule, verdict.Reason
-	a.record.Stages, a.record.Programs = nil, nil
-	for _, stage := range verdict.Stages {
-		a.record.Stages = append(a.record.Stages, stage.Argv)
-		if stage.Path != "" {
-			a.record.Programs = append(a.record.Programs, stage.Path)
-		}
-	}
+	noteCommands(&a.record, verdict)
 	return agent, verdict, err
 }
 
@@ -153,7 +148,7 @@ func (a *attempt) refusal(ctx context.Context, verdict policy.Verdict, err error
 	case verdict.Decision != policy.Allow && verdict.Decision != policy.Ask:
 		return a.refuse(StatusDenied, audit.LayerPolicy, verdict.Reason), true
 	}
-	for _, stage := range verdict.Stages {
+	for _, stage := range launched(verdict) {
 		if stage.Path == "" {
 			return a.finish(a.result(StatusNotFound, notInstalled(stage.Argv[0])), audit.Record{}), true
 		}
@@ -176,7 +171,7 @@ func (a *attempt) approve(ctx context.Context, gen *generation, agent *config.Ag
 		Command: a.record.Command, Programs: a.record.Programs, Workspace: agent.Workspace,
 		Rule: a.record.Rule, Reason: a.record.Reason, Content: a.content,
 	}
-	if len(a.record.Stages) > 0 {
+	if len(a.record.Stages) > 0 && !isShellLine(a.record) {
 		stages := make([]string, len(a.record.Stages))
 		for i, argv := range a.record.Stages {
 			stages[i] = escape.Shell(argv)

@@ -133,7 +133,7 @@ func (a *attempt) run(ctx context.Context, req Request, agent *config.Agent, ver
 	} else {
 		command.Timeout, command.MaxOutput = agent.Limits.Timeout.Duration, int64(agent.Limits.Output)
 	}
-	for _, stage := range verdict.Stages {
+	for _, stage := range launched(verdict) {
 		command.Programs = append(command.Programs, sandbox.Program{Path: stage.Path, Argv: stage.Argv})
 	}
 	start := time.Now()
@@ -144,7 +144,7 @@ func (a *attempt) run(ctx context.Context, req Request, agent *config.Agent, ver
 	var result Result
 	switch missing, isMissing := errors.AsType[*sandbox.NotFoundError](err); {
 	case isMissing:
-		result = a.result(StatusNotFound, notFound(verdict.Stages[missing.Index].Argv[0], existsInside(ctx, box, missing.Path)))
+		result = a.result(StatusNotFound, notFound(launched(verdict)[missing.Index].Argv[0], existsInside(ctx, box, missing.Path)))
 	case err != nil && ctx.Err() != nil:
 		result = a.result(StatusError, cancelled(ctx).Error())
 	case errors.Is(err, syscall.EAGAIN): // a stage of the pipeline could not be forked

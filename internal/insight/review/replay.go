@@ -124,7 +124,7 @@ func agentsOf(cfg *config.Config) func(name string) *config.Agent {
 
 // lineOf prefers a record's words to its line, since their patterns are expanded.
 func lineOf(r audit.Record) string {
-	if len(r.Stages) == 0 {
+	if len(r.Stages) == 0 || r.Detail["shell"] != "" {
 		return r.Command
 	}
 	var stages []string
