@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	systemdbus "github.com/coreos/go-systemd/v22/dbus"
 	"github.com/godbus/dbus/v5"
@@ -204,7 +205,7 @@ func (p cgroupPlan) parents() (dirs []string) {
 type counter struct {
 	file *os.File
 	key  string
-	last string
+	seen *atomic.Int64 // the latest reading
 }
 
 // openCounters returns the counts of OOM kills and of refused forks.
@@ -213,7 +214,7 @@ func (p cgroupPlan) openCounters(paths map[string]string) (oom, forks counter, e
 	if cgroups.IsCgroup2UnifiedMode() {
 		oomPath, forksPath = paths[""]+"/memory.events", paths[""]+"/pids.events"
 	}
-	oom, forks = counter{key: "oom_kill ", last: "0"}, counter{key: "max ", last: "0"}
+	oom, forks = counter{key: "oom_kill ", seen: new(atomic.Int64)}, counter{key: "max ", seen: new(atomic.Int64)}
 	if p.memory {
 		oom.file, err = openBlocking(oomPath)
 	}
@@ -232,18 +233,26 @@ func openBlocking(path string) (*os.File, error) {
 	return os.NewFile(uintptr(fd), path), nil
 }
 
-// rose reports whether the number has changed since the last call.
-func (c *counter) rose() bool {
+// mark returns the number at a command's start. In a sandbox that was idle, it
+// is still what the last command left.
+func (c counter) mark(alone bool) int64 {
+	if alone && c.file != nil {
+		return c.seen.Load()
+	}
+	return c.read()
+}
+
+func (c counter) read() int64 {
 	if c.file == nil {
-		return false
+		return 0
 	}
 	var buf [256]byte
 	n, _ := unix.Pread(int(c.file.Fd()), buf[:], 0) // fails once the cgroup is gone
 	for line := range strings.Lines(string(buf[:max(n, 0)])) {
-		if value, ok := strings.CutPrefix(strings.TrimSpace(line), c.key); ok && value != c.last {
-			c.last = value
-			return true
+		if value, ok := strings.CutPrefix(strings.TrimSpace(line), c.key); ok {
+			count, _ := strconv.ParseInt(value, 10, 64) // the kernel wrote it
+			c.seen.Store(count)
 		}
 	}
-	return false
+	return c.seen.Load()
 }

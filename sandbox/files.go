@@ -106,31 +106,14 @@ func (s *Sandbox) fileCall(ctx context.Context, verb string, request *wire.Reque
 	if request.Offset < 0 {
 		return nil, &fs.PathError{Op: verb, Path: string(request.Path), Err: fs.ErrInvalid}
 	}
-	if err := s.takeTurn(ctx); err != nil {
+	l, err := s.takeLane(ctx)
+	if err != nil {
 		return nil, err
 	}
-	defer s.endTurn()
-	reply, fds, err := s.call(ctx, request)
-	wire.Close(fds...)
+	defer l.giveBack()
+	reply, _, err := l.call(ctx, fileTimeout, request, 0)
 	if err != nil && !errors.Is(err, ErrClosed) {
 		return nil, &fs.PathError{Op: verb, Path: string(request.Path), Err: err}
 	}
 	return reply, err
-}
-
-// call makes a request that starts no program. The caller has the turn, and
-// owns the returned descriptors.
-func (s *Sandbox) call(ctx context.Context, request *wire.Request) (reply *wire.Reply, fds []int, err error) {
-	w := s.watch(ctx, fileTimeout)
-	if err = w.send(request); err == nil {
-		if _, err = s.poller.wait(); err != nil {
-			err = s.lost(err)
-		} else {
-			reply, fds, err = s.receive()
-		}
-	}
-	if _, err = w.end(err); err == nil && reply.Error != "" {
-		err = replyError(reply)
-	}
-	return reply, fds, err
 }

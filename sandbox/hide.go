@@ -41,6 +41,7 @@ type mask struct {
 	folders  int
 	searched time.Time
 	watched  watchList
+	owing    bool // the layer was last only added to
 
 	finds     []string
 	covers    map[string]cover // for the finds
@@ -94,12 +95,12 @@ func (w watchList) changed() bool {
 }
 
 // update brings the layer up to date if the host folder may have changed.
-func (m *mask) update() error {
+func (m *mask) update(alone bool) error {
 	if m.source.Patterns == nil {
 		return nil
 	}
 	due, outdated := time.Since(m.searched) > searchLife, m.consulted.changed()
-	if !due && !outdated && !m.watched.changed() {
+	if !due && !outdated && !(alone && m.owing) && !m.watched.changed() {
 		return nil
 	}
 	whole := due || m.folders <= smallSource
@@ -122,6 +123,9 @@ func (m *mask) update() error {
 	m.warn(append(found.doubts, m.doubts...))
 	if whole {
 		m.searched = time.Now()
+	}
+	if m.owing = !alone; m.owing {
+		found.covers = m.layer.plus(found.covers)
 	}
 	return asHostOwner(func() error { return m.layer.write(found.covers) })
 }

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"errors"
+	"maps"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -29,6 +30,21 @@ type layer struct {
 	made    map[string]cover
 	// passages are the folders that it has from the start, and must keep.
 	passages []string
+}
+
+// plus returns what the layer has, and all of want that fits beside it.
+func (l *layer) plus(want map[string]cover) map[string]cover {
+	both := maps.Clone(want)
+	maps.Copy(both, l.made)
+	maps.DeleteFunc(both, func(path string, _ cover) bool {
+		for dir := filepath.Dir(path); dir != "."; dir = filepath.Dir(dir) {
+			if c, ok := l.made[dir]; ok && c.kind != unix.S_IFDIR {
+				return true
+			}
+		}
+		return false
+	})
+	return both
 }
 
 // write changes what differs from want, which holds the parents of all in it.

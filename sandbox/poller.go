@@ -8,10 +8,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const (
-	pollReadable = unix.POLLIN
-	pollWritable = unix.POLLOUT
-)
+// polls reports whether fd has one of the events, or is dead.
+func polls(fd int, events int16) bool {
+	for {
+		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: events}}, 0)
+		if !errors.Is(err, unix.EINTR) {
+			return ready > 0
+		}
+	}
+}
 
 // poller lets one goroutine wait for init's reply and a command's output at
 // once. A goroutine for each would cost a short command several thread
@@ -20,10 +25,10 @@ type poller struct {
 	fd     int
 	file   *os.File // fd, as Go's own poller knows it
 	conn   syscall.RawConn
-	events [3]unix.EpollEvent
+	events [4]unix.EpollEvent
 }
 
-func newPoller(control int) (*poller, error) {
+func newPoller(fds ...int) (*poller, error) {
 	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 	if err != nil {
 		return nil, os.NewSyscallError("epoll_create", err)
@@ -33,7 +38,10 @@ func newPoller(control int) (*poller, error) {
 	if err == nil {
 		p.conn, err = p.file.SyscallConn()
 	}
-	return p, errors.Join(err, p.add(control))
+	for _, fd := range fds {
+		err = errors.Join(err, p.add(fd))
+	}
+	return p, err
 }
 
 func (p *poller) add(fd int) error {

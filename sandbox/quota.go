@@ -59,11 +59,11 @@ func (q *quota) measureMeanwhile() {
 // quotas are all of a sandbox's.
 type quotas []*quota
 
-// begin starts a command.
-func (qs quotas) begin() error {
+// begin starts a command. One that is not alone wins the others no more room.
+func (qs quotas) begin(alone bool) error {
 	for _, q := range qs {
 		switch {
-		case q.begin():
+		case q.begin(alone):
 		case q.name == limitHome:
 			return fault.New("the kept home is far past its limit").
 				Hint("empty it with `supervisor session reset --home`, or raise the agent's limits.home")
@@ -90,14 +90,21 @@ func (qs quotas) fit(more int64) bool {
 
 // begin reports whether a command may start. One that starts past the limit may
 // still run as long as it adds nothing, so that it can delete files.
-func (q *quota) begin() bool {
-	if q.floor.Store(min(diskReserve, q.freeSpace()/2)); q.unknown.Load() {
+func (q *quota) begin(alone bool) bool {
+	if alone {
+		q.floor.Store(min(diskReserve, q.freeSpace()/2))
+	}
+	if q.unknown.Load() {
 		return true
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.allowed = q.limit; q.size > q.limit {
-		q.allowed = max(q.limit, q.measure(0))
+	allowed := q.limit
+	if q.size > q.limit {
+		allowed = max(q.limit, q.measure(0))
+	}
+	if alone || allowed < q.allowed {
+		q.allowed = allowed
 	}
 	return q.allowed <= q.limit+maxExcess
 }

@@ -28,40 +28,122 @@ const (
 
 // Run runs a command and returns once every process that it started is gone.
 // A command that fails is a Result, not an error. If ctx ends first, or a
-// writer fails, the command is killed and that error is returned.
+// writer fails, the command is killed and that error is returned. Calls of Run
+// take turns; what Start started goes on beside them.
 func (s *Sandbox) Run(ctx context.Context, cmd Command) (Result, error) {
 	request, err := cmd.request()
 	if err != nil {
 		return Result{}, err
 	}
-	if err := s.takeTurn(ctx); err != nil {
-		return Result{}, err
+	select {
+	case s.turn <- struct{}{}:
+		defer func() { <-s.turn }()
+	case <-s.stopping:
+		return Result{}, ErrClosed
+	case <-ctx.Done():
+		return Result{}, ctx.Err()
 	}
-	defer s.endTurn()
-	streams, err := s.openStreams(ctx, &cmd)
-	defer streams.close()
+	j, err := s.newJob(ctx, &cmd)
 	if err != nil {
 		return Result{}, err
 	}
-	if err := s.quotas.begin(); err != nil {
-		return Result{}, err
+	if err := j.watch.send(request, j.streams.inside...); err != nil {
+		return j.finish(ctx, nil, err)
 	}
-	w := s.watch(ctx, cmd.Timeout)
-	reply, err := s.relay(w, request, streams)
-	cause, err := w.end(err)
-	oom, forks := s.oomKills.rose(), s.refusedForks.rose() // always, or the next command would be blamed
+	return j.relay(ctx)
+}
+
+// A job is a command with all that it holds until it is finished.
+type job struct {
+	lane     *lane
+	programs []Program
+	streams  *streams
+	watch    *watch
+
+	// As they were at its start.
+	alone                  bool
+	started                uint64
+	oomKills, refusedForks int64
+}
+
+func (s *Sandbox) newJob(ctx context.Context, cmd *Command) (*job, error) {
+	l, err := s.takeLane(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	s.running++
+	s.started++
+	j := &job{lane: l, programs: cmd.Programs, alone: s.running == 1, started: s.started}
+	s.mu.Unlock()
+	if j.streams, err = openStreams(ctx, l, cmd); err == nil {
+		err = s.quotas.begin(j.alone)
+	}
+	if err != nil {
+		j.close()
+		return nil, err
+	}
+	j.oomKills, j.refusedForks = s.oomKills.mark(j.alone), s.refusedForks.mark(j.alone)
+	j.watch = l.watch(ctx, cmd.Timeout)
+	return j, nil
+}
+
+func (j *job) close() {
+	j.streams.close()
+	s := j.lane.s
+	s.mu.Lock()
+	s.running--
+	s.mu.Unlock()
+	j.lane.giveBack()
+}
+
+// hadCompany reports whether another command has run beside this one.
+func (j *job) hadCompany() bool {
+	s := j.lane.s
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return !j.alone || s.started != j.started
+}
+
+// announced sends the request, and waits to hear whether its programs run.
+func (j *job) announced(request *wire.Request) (*wire.Reply, error) {
+	if err := j.watch.send(request, j.streams.inside...); err != nil {
+		return nil, err
+	}
+	reply, _, err := j.lane.receive(0, true)
+	return reply, err
+}
+
+// relay copies output until init replies, and finishes the job.
+func (j *job) relay(ctx context.Context) (Result, error) {
+	reply, _, err := j.lane.await(0, func(fd int) { j.streams.copy(fd, j.watch) })
+	if err == nil {
+		j.streams.drain(j.watch)
+	}
+	return j.finish(ctx, reply, err)
+}
+
+func (j *job) finish(ctx context.Context, reply *wire.Reply, err error) (Result, error) {
+	defer j.close()
+	s := j.lane.s
+	cause, err := j.watch.end(err)
+	// Both are always read, or the next command would be blamed.
+	oom, forks := s.oomKills.read() > j.oomKills, s.refusedForks.read() > j.refusedForks
 	switch {
 	case cause == causeCancel && ctx.Err() != nil && (err != nil || reply.Killed):
-		return Result{ExitCode: exitKilled, Truncated: streams.truncated}, ctx.Err()
+		return Result{ExitCode: exitKilled, Truncated: j.streams.truncated}, ctx.Err()
 	case err != nil && oom:
 		// Files in /tmp can leave the kernel nothing but init to kill.
 		return Result{ExitCode: exitKilled, Limit: limitMemory}, nil
 	case err != nil:
 		return Result{}, err
 	case reply.Error != "":
-		return Result{}, launchError(cmd.Programs, reply)
+		return Result{}, launchError(j.programs, reply)
 	}
-	return s.result(reply, cause, streams.truncated, oom, forks), streams.writeErr
+	if j.hadCompany() { // the cgroup does not say whose process it was
+		oom, forks = oom && reply.ExitCode != 0 && !reply.Killed, forks && !reply.Killed
+	}
+	return s.result(reply, cause, j.streams.truncated, oom, forks), j.streams.writeErr
 }
 
 func (cmd *Command) request() (*wire.Request, error) {
@@ -92,31 +174,6 @@ func (t *Terminal) name() string {
 		return "xterm"
 	}
 	return t.Type
-}
-
-// relay sends the request and copies output until init replies.
-func (s *Sandbox) relay(w *watch, request *wire.Request, streams *streams) (*wire.Reply, error) {
-	if err := w.send(request, streams.inside...); err != nil {
-		return nil, err
-	}
-	for {
-		ready, err := s.poller.wait()
-		if err != nil {
-			return nil, s.lost(err)
-		}
-		for _, event := range ready {
-			if int(event.Fd) != s.control {
-				streams.copy(int(event.Fd), w)
-				continue
-			}
-			reply, fds, err := s.receive()
-			wire.Close(fds...)
-			if err == nil {
-				streams.drain(w)
-			}
-			return reply, err
-		}
-	}
 }
 
 func (s *Sandbox) result(reply *wire.Reply, cause string, truncated, oom, forks bool) Result {

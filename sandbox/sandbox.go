@@ -1,12 +1,12 @@
 package sandbox
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -18,7 +18,7 @@ import (
 var errProtocol = errors.New("init broke the protocol")
 
 // Sandbox is one set of namespaces with its resident init. It is safe for
-// concurrent use: commands and file operations take turns.
+// concurrent use.
 type Sandbox struct {
 	manager *Manager
 	name    string
@@ -26,46 +26,66 @@ type Sandbox struct {
 	pins    []pin
 	pid     int // init's, on the host
 
-	// Whoever has put a token in turn may use the fields below it.
-	turn                   chan struct{}
-	poller                 *poller
-	views                  views
+	// These are set while it is built, and last as long as it has users.
+	control                int
 	stageLocks             []*os.File
 	quotas                 quotas
 	oomKills, refusedForks counter
 	listener               net.Listener
 	initEnd, initLog       *os.File
 
-	// mu keeps control open for those who use it out of turn.
-	mu       sync.Mutex
-	control  int
-	stopping chan struct{} // closed by kill
+	turn chan struct{} // holds a token during Run
 
+	refreshing sync.Mutex
+	views      views
+
+	mu          sync.Mutex
+	stopping    chan struct{} // closed by kill
+	lanes, idle []*lane       // all of them, and those that no request has
+	requests    uint32        // so far
+	running     int           // commands
+	started     uint64        // commands so far
+
+	users      sync.WaitGroup // the builder, and each request
 	launched   sync.WaitGroup // done when the container is gone
 	destroyErr error
 	closeOnce  sync.Once
 	closeErr   error
 }
 
-// newSandbox returns a sandbox whose turn is taken, for building it.
+// newSandbox returns a sandbox with one user, its builder.
 func newSandbox(m *Manager) (*Sandbox, error) {
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	pair, err := socketPair()
 	if err != nil {
-		return nil, os.NewSyscallError("socketpair", err)
+		return nil, err
 	}
 	s := &Sandbox{
 		manager: m, turn: make(chan struct{}, 1), stopping: make(chan struct{}),
 		control: pair[0], initEnd: os.NewFile(uintptr(pair[1]), "control"),
 	}
-	if s.initLog, err = memoryFile("init log"); err == nil {
-		s.poller, err = newPoller(s.control)
-	}
-	if err != nil {
+	if s.initLog, err = memoryFile("init log"); err != nil {
 		_ = s.Close()
 		return nil, err
 	}
-	s.turn <- struct{}{}
+	s.users.Add(1)
 	return s, nil
+}
+
+// ID tells the sandbox from all others, also those of other managers.
+func (s *Sandbox) ID() string { return strings.TrimPrefix(s.name, namePrefix) }
+
+// State is Running while it has a command, Exited once it was closed or its
+// init died, and otherwise Idle.
+func (s *Sandbox) State() State {
+	if s.broken() {
+		return Exited
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.running > 0 {
+		return Running
+	}
+	return Idle
 }
 
 // Missing names the layers that this host could not give the sandbox:
@@ -81,18 +101,14 @@ func (s *Sandbox) Listener() net.Listener { return s.listener }
 // it was closed, its init died, or the host replaced a folder that it shows or
 // a program that it may execute. Close it then, and start another.
 func (s *Sandbox) Alive() bool {
-	return !s.polls(unix.POLLRDHUP) && !slices.ContainsFunc(s.pins, pin.moved)
+	return !s.broken() && !slices.ContainsFunc(s.pins, pin.moved)
 }
 
-// polls reports whether the control socket has the event or is dead.
-func (s *Sandbox) polls(event int16) bool {
+// broken reports whether init is gone, or has spoken outside a lane.
+func (s *Sandbox) broken() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.killed() {
-		return true
-	}
-	ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(s.control), Events: event}}, 0)
-	return ready > 0
+	return s.killed() || polls(s.control, unix.POLLIN|unix.POLLRDHUP)
 }
 
 func (s *Sandbox) killed() bool {
@@ -111,6 +127,9 @@ func (s *Sandbox) kill() {
 	if !s.killed() {
 		close(s.stopping)
 		_ = unix.Shutdown(s.control, unix.SHUT_RDWR)
+		for _, l := range s.lanes {
+			_ = unix.Shutdown(l.socket, unix.SHUT_RDWR)
+		}
 	}
 }
 
@@ -121,11 +140,11 @@ func (s *Sandbox) Close() error {
 		s.kill()
 		released := make(chan error, 1)
 		go func() {
-			s.turn <- struct{}{}
+			s.users.Wait()
 			s.release()
 			released <- s.destroyErr
 		}()
-		// The turn comes at once, unless Run is stuck in its caller's writer.
+		// They leave at once, unless a command is stuck in its caller's writer.
 		select {
 		case s.closeErr = <-released:
 		case <-time.After(grace):
@@ -146,55 +165,14 @@ func (s *Sandbox) release() {
 	for _, file := range []*os.File{s.initEnd, s.initLog, s.oomKills.file, s.refusedForks.file} {
 		_ = file.Close() // some are nil or closed already
 	}
-	s.poller.close()
+	for _, l := range s.lanes {
+		l.close()
+	}
 	wire.Close(s.control)
 	s.views.close()
 	for _, held := range s.stageLocks {
 		unlock(held)
 	}
-}
-
-// takeTurn waits until nothing else uses the sandbox, and brings its view of
-// the host up to date.
-func (s *Sandbox) takeTurn(ctx context.Context) error {
-	select {
-	case s.turn <- struct{}{}:
-	case <-s.stopping:
-		return s.lost(nil)
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	err := ctx.Err()
-	if s.killed() {
-		err = s.lost(nil)
-	} else if err == nil {
-		if err = s.views.refresh(); err != nil {
-			s.kill()
-		}
-	}
-	if err != nil {
-		s.endTurn()
-	}
-	return err
-}
-
-func (s *Sandbox) endTurn() { <-s.turn }
-
-func (s *Sandbox) send(request *wire.Request, fds ...int) error {
-	err := wire.Send(s.control, request, fds...)
-	if err != nil && !errors.Is(err, wire.ErrTooLarge) {
-		return s.lost(err)
-	}
-	return err
-}
-
-func (s *Sandbox) receive() (*wire.Reply, []int, error) {
-	var reply wire.Reply
-	fds, err := wire.Receive(s.control, &reply)
-	if err != nil {
-		return nil, nil, s.lost(err)
-	}
-	return &reply, fds, nil
 }
 
 // lost gives the sandbox up after its init failed to take part.

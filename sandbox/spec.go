@@ -112,7 +112,7 @@ type Command struct {
 	// Stdin is /dev/null if nil. Run does not wait for a blocked Read.
 	Stdin io.Reader
 	// Stdout and Stderr discard if nil. They are never called concurrently,
-	// nor after Run returns.
+	// nor after Run or Wait returns.
 	Stdout, Stderr io.Writer
 	// Timeout kills the command and all that it started; 0 is none.
 	Timeout time.Duration

@@ -44,7 +44,7 @@ func (m *Manager) Start(ctx context.Context, spec Spec) (*Sandbox, error) {
 		return nil, err
 	}
 	err = s.build(ctx, &spec, layout)
-	s.endTurn()
+	s.users.Done()
 	if err != nil {
 		_ = s.Close()
 		if ctx.Err() != nil {
@@ -188,7 +188,7 @@ func (s *Sandbox) mount(spec *Spec, layout *wire.Layout, trees []int) error {
 	if err != nil {
 		return err
 	}
-	return s.views.refresh()
+	return s.views.refresh(true)
 }
 
 // confine has init lock itself down, and collects what it hands out.
@@ -220,10 +220,10 @@ func (s *Sandbox) confine(c *wire.Confinement, filters func() ([][]byte, error))
 }
 
 func (s *Sandbox) handshake(request *wire.Request, fds ...int) (*wire.Reply, []int, error) {
-	if err := s.send(request, fds...); err != nil {
+	if err := s.send(s.control, request, fds...); err != nil {
 		return nil, nil, err
 	}
-	reply, fds, err := s.receive()
+	reply, fds, err := s.receive(s.control)
 	if err == nil && reply.Error != "" {
 		wire.Close(fds...)
 		return nil, nil, errors.New(reply.Error)

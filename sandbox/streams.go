@@ -42,19 +42,16 @@ type output struct {
 }
 
 // openStreams returns streams to close even along with an error.
-func (s *Sandbox) openStreams(ctx context.Context, cmd *Command) (*streams, error) {
-	st := &streams{poller: s.poller, room: cmd.MaxOutput}
+func openStreams(ctx context.Context, l *lane, cmd *Command) (*streams, error) {
+	st := &streams{poller: l.poller, room: cmd.MaxOutput}
 	if st.room <= 0 {
 		st.room = math.MaxInt64
 	}
 	if cmd.Terminal == nil {
 		return st, st.openPipes(cmd)
 	}
-	_, pair, err := s.call(ctx, &wire.Request{Op: wire.OpTerminal})
+	_, pair, err := l.call(ctx, fileTimeout, &wire.Request{Op: wire.OpTerminal}, 2)
 	st.owned = pair
-	if err == nil && len(pair) != 2 {
-		err = s.lost(errProtocol)
-	}
 	if err == nil {
 		err = st.useTerminal(cmd, pair[0], pair[1])
 	}

@@ -50,13 +50,14 @@ func newViews(layout *wire.Layout, spec *Spec, handles []int) (views, error) {
 	return vs, nil
 }
 
-// refresh makes the next lookups see the host as it is now.
-func (vs views) refresh() error {
+// refresh makes the next lookups see the host as it is now. Unless the caller
+// is alone in the sandbox, nothing that is hidden may show even for a moment.
+func (vs views) refresh(alone bool) error {
 	for _, v := range vs.list {
 		if v.pin.moved() {
 			return fault.Errorf("%s was removed or replaced while a sandbox showed it", v.pin.path).Hint("check that it exists, and try again")
 		}
-		if err := errors.Join(v.mask.update(), v.forgetLookups()); err != nil {
+		if err := errors.Join(v.mask.update(alone), v.forgetLookups()); err != nil {
 			return fmt.Errorf("cannot refresh the sandbox's view of %s: %w", v.pin.path, err)
 		}
 	}

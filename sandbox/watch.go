@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/opencontainers/runc/libcontainer/system"
+	"golang.org/x/sys/unix"
 
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/sandbox/internal/wire"
@@ -18,18 +21,22 @@ const (
 	grace = 10 * time.Second
 	// patrolEvery spaces the checks on a request that is still under way.
 	patrolEvery = 50 * time.Millisecond
+	// patrolSeldom does for a long one that has no folder to measure.
+	patrolSeldom = time.Second
 )
 
 // Why a command was killed, beside the limits that Result.Limit names.
 const (
 	causeTimeout = "timeout"
 	causeCancel  = "cancel"
+	causeSignal  = "signal"
 )
 
 // watch guards one request from timers, so that it holds while the caller's
 // goroutine is blocked, on init or in a slow writer.
 type watch struct {
-	s        *Sandbox
+	lane     *lane
+	began    time.Time
 	unhook   func() bool
 	deadline time.Time // zero for none
 
@@ -42,10 +49,10 @@ type watch struct {
 	broken error // why the whole sandbox was killed
 }
 
-func (s *Sandbox) watch(ctx context.Context, timeout time.Duration) *watch {
-	w := &watch{s: s}
+func (l *lane) watch(ctx context.Context, timeout time.Duration) *watch {
+	w := &watch{lane: l, began: time.Now()}
 	if timeout > 0 {
-		w.deadline = time.Now().Add(timeout)
+		w.deadline = w.began.Add(timeout)
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -55,15 +62,19 @@ func (s *Sandbox) watch(ctx context.Context, timeout time.Duration) *watch {
 }
 
 func (w *watch) nextPatrol() time.Duration {
-	if w.deadline.IsZero() || w.cause != "" {
-		return patrolEvery
+	every := patrolEvery
+	if len(w.lane.s.quotas) == 0 && time.Since(w.began) > patrolSeldom {
+		every = patrolSeldom
 	}
-	return min(patrolEvery, time.Until(w.deadline))
+	if w.deadline.IsZero() || w.cause != "" {
+		return every
+	}
+	return min(every, time.Until(w.deadline))
 }
 
 // send sends the request, followed by any kill that was asked for meanwhile.
 func (w *watch) send(request *wire.Request, fds ...int) error {
-	if err := w.s.send(request, fds...); err != nil {
+	if err := w.lane.ask(request, fds...); err != nil {
 		return err
 	}
 	w.mu.Lock()
@@ -90,16 +101,31 @@ func (w *watch) stopLocked(cause string) {
 	}
 }
 
-func (w *watch) sendKill() {
-	// If the socket is full, init has stopped reading, and patrol sees to it.
-	if w.s.polls(pollWritable) {
-		_ = w.s.send(&wire.Request{Op: wire.OpKill}) // the wait for the reply fails too
+func (w *watch) sendKill() { w.tell(&wire.Request{Op: wire.OpKill}) }
+
+// tell sends what gets no reply. If the socket is full, init has stopped
+// reading, and patrol sees to it.
+func (w *watch) tell(request *wire.Request) bool {
+	return polls(w.lane.socket, unix.POLLOUT) && w.lane.s.send(w.lane.socket, request) == nil
+}
+
+func (w *watch) signal(signal syscall.Signal) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch {
+	case w.over:
+		return os.ErrProcessDone
+	case signal == unix.SIGKILL:
+		w.stopLocked(causeSignal)
+	case !w.tell(&wire.Request{Op: wire.OpSignal, Signal: signal}):
+		return errors.New("the sandbox's init takes no more signals for now")
 	}
+	return nil
 }
 
 func (w *watch) patrol() {
 	// Measuring may take a while, and needs nothing that the lock guards.
-	full := w.s.quotas.passed()
+	full := w.lane.s.quotas.passed()
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.over {
@@ -111,13 +137,13 @@ func (w *watch) patrol() {
 	if !w.deadline.IsZero() && !time.Now().Before(w.deadline) {
 		w.stopLocked(causeTimeout)
 	}
-	if stat, err := system.Stat(w.s.pid); err == nil && stat.State == system.Stopped {
+	if stat, err := system.Stat(w.lane.s.pid); err == nil && stat.State == system.Stopped {
 		w.broken = errors.New("its init was suspended")
-	} else if w.cause != "" && time.Since(w.asked) > grace && !w.s.polls(pollReadable) {
+	} else if w.cause != "" && time.Since(w.asked) > grace && !polls(w.lane.socket, unix.POLLIN) {
 		w.broken = errors.New("its init does not answer")
 	}
 	if w.broken != nil {
-		w.s.kill()
+		w.lane.s.kill()
 		return
 	}
 	w.timer.Reset(w.nextPatrol())

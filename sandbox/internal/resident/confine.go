@@ -32,7 +32,7 @@ func (s *server) setUp() error {
 	if err == nil {
 		err = s.confine(request.Confinement)
 	}
-	return errors.Join(err, answer(&wire.Reply{Deaf: s.refusals < 0 && len(request.Confinement.Filters) > 0}, err, fds...))
+	return errors.Join(err, answer(wire.ControlFD, &request, &wire.Reply{Deaf: s.refusals < 0 && len(request.Confinement.Filters) > 0}, err, fds...))
 }
 
 // export opens what the supervisor wants from inside: the sealed binary, for
@@ -69,6 +69,7 @@ func (s *server) confine(c *wire.Confinement) (err error) {
 	if s.oom, err = openOOMScore(); err != nil {
 		return fmt.Errorf("open the OOM score: %w", err)
 	}
+	s.trees = openTrees()
 	// Commands share init's uid. This keeps them from its memory and
 	// descriptors and, with hidepid, from seeing it at all.
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
@@ -90,7 +91,7 @@ func (s *server) confine(c *wire.Confinement) (err error) {
 			return fmt.Errorf("apply Landlock: %w", err)
 		}
 	}
-	if s.refusals, err = loadFilters(c); err != nil {
+	if s.refusals, err = loadFilters(c, s.trees.key); err != nil {
 		return fmt.Errorf("load the seccomp filter: %w", err)
 	}
 	return nil

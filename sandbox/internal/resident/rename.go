@@ -46,19 +46,19 @@ type operand struct {
 	path  string
 }
 
-func prepareRename(n *notification) {
-	process := "/proc/" + strconv.Itoa(int(n.pid))
+func (s *server) prepareRename(c *command, n *wire.Call) {
+	process := "/proc/" + strconv.Itoa(int(n.Pid))
 	memory, err := unix.Open(process+"/mem", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return
 	}
 	defer wire.Close(memory)
-	args, here := n.args, int64(unix.AT_FDCWD)
-	if n.call == sysRename {
+	args, here := n.Args, int64(unix.AT_FDCWD)
+	if n.Number == wire.SysRename {
 		args = [6]uint64{uint64(here), args[0], uint64(here), args[1]}
 	}
 	from := readOperand(process, memory, args[0], args[1])
-	exchange := n.call == unix.SYS_RENAMEAT2 && args[4]&unix.RENAME_EXCHANGE != 0
+	exchange := n.Number == unix.SYS_RENAMEAT2 && args[4]&unix.RENAME_EXCHANGE != 0
 	if !exchange && !from.isFolder() {
 		return
 	}
@@ -69,11 +69,18 @@ func prepareRename(n *notification) {
 	if fromMount == 0 || fromMount != toMount {
 		return
 	}
+	// Copying may take long, so init does its other work between the files.
+	wanted := func() bool {
+		if err := s.step(true); err != nil {
+			quit(err)
+		}
+		return c != nil && !c.ending
+	}
 	if from.isFolder() {
-		makeMovable(fromDir, path.Base(from.path))
+		makeMovable(fromDir, path.Base(from.path), wanted)
 	}
 	if exchange && to.isFolder() {
-		makeMovable(toDir, path.Base(to.path))
+		makeMovable(toDir, path.Base(to.path), wanted)
 	}
 }
 
@@ -121,7 +128,7 @@ func copyUp(dir int, name string) error {
 	return unix.Fchownat(dir, name, -1, -1, unix.AT_SYMLINK_NOFOLLOW)
 }
 
-func makeMovable(dir int, name string) {
+func makeMovable(dir int, name string, wanted func() bool) {
 	// A folder that is in both layers has one link. So has any folder on btrfs,
 	// and only a rename that must fail either way can tell those apart.
 	var stat unix.Stat_t
@@ -135,7 +142,7 @@ func makeMovable(dir int, name string) {
 	stuck := unix.Mkdirat(dir, spare+"/full", 0o700) == nil && errors.Is(rename(dir, name, dir, spare, 0), unix.EXDEV)
 	_ = errors.Join(unix.Unlinkat(dir, spare+"/full", unix.AT_REMOVEDIR), unix.Unlinkat(dir, spare, unix.AT_REMOVEDIR))
 	// The copying comes first: it is what takes time, room, and so can fail.
-	if stuck && copyUpAll(dir, name, 0) == nil {
+	if stuck && copyUpAll(dir, name, 0, wanted) == nil {
 		_ = rebuild(dir, name, dir, spare, 0, func() error { return rename(dir, spare, dir, name, 0) })
 	}
 }
@@ -159,18 +166,18 @@ func openFolder(dir int, name string, depth int) (*os.File, []os.DirEntry, error
 	return folder, entries, nil
 }
 
-func copyUpAll(dir int, name string, depth int) error {
+func copyUpAll(dir int, name string, depth int, wanted func() bool) error {
 	folder, entries, err := openFolder(dir, name, depth)
 	if err != nil {
 		return err
 	}
 	defer folder.Close()
 	for _, entry := range entries {
-		if waiting, _ := unix.Poll([]unix.PollFd{{Fd: wire.ControlFD, Events: unix.POLLIN}}, 0); waiting > 0 {
-			return unix.ECANCELED // the supervisor has a kill to ask for
+		if !wanted() {
+			return unix.ECANCELED
 		}
 		if err = copyUp(int(folder.Fd()), entry.Name()); err == nil && entry.IsDir() {
-			err = copyUpAll(int(folder.Fd()), entry.Name(), depth+1)
+			err = copyUpAll(int(folder.Fd()), entry.Name(), depth+1, wanted)
 		}
 		if err != nil {
 			return err

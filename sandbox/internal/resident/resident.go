@@ -1,5 +1,5 @@
 // Package resident is PID 1 of a sandbox. It confines itself, then serves the
-// supervisor's requests one at a time on a single thread.
+// supervisor's requests on a single thread, which waits for no command.
 //
 // It imports little, so that Go initialises it, and it takes the process
 // over, before the rest of the program has cost any time or memory.
@@ -15,6 +15,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"time"
 	"unsafe"
 
@@ -44,7 +45,11 @@ func init() {
 	}
 	// Landlock binds one thread: the one that forks and opens files.
 	runtime.LockOSThread()
-	if err := serve(); !errors.Is(err, io.EOF) {
+	quit(serve())
+}
+
+func quit(err error) {
+	if !errors.Is(err, io.EOF) {
 		fmt.Fprintln(os.Stderr, err)
 	}
 	// The kernel now kills whatever else is in the sandbox.
@@ -58,61 +63,133 @@ type server struct {
 	refusals int // seccomp's notifications, or -1
 	null     int
 	oom      oomScore
+	trees    trees
+
+	lanes    []*lane // the one that was served last is last
+	commands []*command
+	polled   []unix.PollFd
+}
+
+// A lane is a socket that carries one request at a time.
+type lane struct {
+	socket  int
+	command *command // that it waits for, if any
 }
 
 func serve() error {
 	s := &server{children: int(C.resident_catch_signals()), refusals: -1}
-	if err := s.setUp(); err != nil {
-		return err
+	err := s.setUp()
+	for err == nil {
+		err = s.step(false)
 	}
-	for {
-		if err := await([]unix.PollFd{{Fd: wire.ControlFD, Events: unix.POLLIN}}); err != nil {
-			return err
-		}
-		var request wire.Request
-		fds, err := wire.Receive(wire.ControlFD, &request)
-		if err != nil {
-			return err
-		}
-		if err := s.handle(&request, fds); err != nil {
-			return err
-		}
-	}
+	return err
 }
 
-func (s *server) handle(request *wire.Request, fds []int) error {
-	switch request.Op {
-	case wire.OpKill:
-		return nil // the command ended first
-	case wire.OpRun:
-		reply, err := s.run(request, fds)
-		if err != nil {
-			return err
-		}
-		return wire.Send(wire.ControlFD, reply)
-	case wire.OpTerminal:
+// step waits for something to do, and does it. In the midst of a long job it
+// does not wait, and takes up no system call, which might be another.
+func (s *server) step(midJob bool) error {
+	const children, control, refusals, firstLane = 0, 1, 2, 3
+	fds := s.polled[:0]
+	for _, fd := range []int{s.children, wire.ControlFD, s.refusals} {
+		fds = append(fds, unix.PollFd{Fd: int32(fd), Events: unix.POLLIN})
+	}
+	for _, l := range s.lanes {
+		fds = append(fds, unix.PollFd{Fd: int32(l.socket), Events: unix.POLLIN})
+	}
+	s.polled = fds
+	var err error
+	switch {
+	case midJob:
+		_, _ = unix.Poll(fds, 0) // if it fails, nothing is ready
+	case s.felling():
+		_, _ = unix.Poll(fds, 1) // no signal tells of a new orphan
+	default:
+		err = await(fds)
+	}
+	reap, called := fds[children].Revents != 0, fds[refusals].Revents&unix.POLLIN != 0
+	ready := slices.IndexFunc(fds[firstLane:], func(fd unix.PollFd) bool { return fd.Revents != 0 })
+	switch {
+	case err != nil:
+	case fds[control].Revents != 0:
+		err = s.openLane()
+	case ready >= 0:
+		err = s.serveLane(ready)
+	}
+	if err == nil && (reap || s.felling()) {
+		err = s.settle()
+	}
+	if err == nil && called && !midJob {
+		s.answerCall()
+	}
+	return err
+}
+
+func (s *server) openLane() error {
+	var request wire.Request
+	fds, err := wire.Receive(wire.ControlFD, &request)
+	if err != nil {
+		return err
+	}
+	if request.Op != wire.OpLane || len(fds) != 1 {
+		return fmt.Errorf("request %d came outside a lane", request.Op)
+	}
+	s.lanes = append(s.lanes, &lane{socket: fds[0]})
+	return nil
+}
+
+func (s *server) serveLane(i int) error {
+	l := s.lanes[i]
+	s.lanes = slices.Delete(s.lanes, i, i+1)
+	var request wire.Request
+	fds, err := wire.Receive(l.socket, &request)
+	defer wire.Close(fds...)
+	if errors.Is(err, io.EOF) && l.command == nil {
+		wire.Close(l.socket)
+		return nil
+	}
+	if err == nil {
+		err = s.handle(l, &request, fds)
+	}
+	s.lanes = append(s.lanes, l)
+	return err
+}
+
+func (s *server) handle(l *lane, request *wire.Request, fds []int) error {
+	switch op := request.Op; {
+	case op == wire.OpKill:
+		l.command.kill()
+		return nil
+	case op == wire.OpSignal:
+		l.command.signal(request.Signal)
+		return nil
+	case l.command != nil:
+		return fmt.Errorf("request %d came during a command", op)
+	case op == wire.OpRun:
+		return s.start(l, request, fds)
+	case op == wire.OpTerminal:
 		pair, err := openTerminal()
 		defer wire.Close(pair...)
-		return answer(&wire.Reply{}, err, pair...)
+		return answer(l.socket, request, &wire.Reply{}, err, pair...)
 	default:
 		reply, err := fileOperation(request)
 		if len(request.Data)+len(reply.Data) > 256<<10 || reply.Total+len(reply.Names) > 2000 {
 			defer debug.FreeOSMemory() // an idle session must stay small
 		}
-		return answer(&reply, err)
+		return answer(l.socket, request, &reply, err)
 	}
 }
 
 // answer sends the reply, or err in its place.
-func answer(reply *wire.Reply, err error, fds ...int) error {
-	if err != nil {
-		return wire.Send(wire.ControlFD, failure(err))
+func answer(socket int, request *wire.Request, reply *wire.Reply, err error, fds ...int) error {
+	if err == nil {
+		reply.ID = request.ID
+		if err = wire.Send(socket, reply, fds...); !errors.Is(err, wire.ErrTooLarge) {
+			return err
+		}
 	}
-	err = wire.Send(wire.ControlFD, reply, fds...)
-	if errors.Is(err, wire.ErrTooLarge) {
-		return wire.Send(wire.ControlFD, failure(err))
-	}
-	return err
+	reply = failure(err)
+	reply.ID = request.ID
+	return wire.Send(socket, reply)
 }
 
 func failure(err error) *wire.Reply {

@@ -2,7 +2,6 @@ package resident
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"syscall"
@@ -12,30 +11,47 @@ import (
 	"agent-supervisor/sandbox/internal/wire"
 )
 
-// run starts a command and replies once nothing of it is left. An error is
-// fatal to init; a program that cannot start is reported in the reply.
-func (s *server) run(request *wire.Request, fds []int) (*wire.Reply, error) {
-	defer wire.Close(fds...)
+// A command is the programs of one request, and all that they start.
+type command struct {
+	lane   *lane
+	pids   []int // of its programs that are not yet reaped
+	last   int   // the one whose exit code counts
+	ending bool  // what is left of it is being killed
+	reply  wire.Reply
+}
+
+var errOneAtATime = errors.New("this host runs one command at a time in a sandbox: that takes CONFIG_PROC_CHILDREN, and no hard limit on file locks")
+
+// start starts a command, whose reply goes out once nothing of it is left. An
+// error is fatal to init; a program that cannot start is reported in the reply.
+func (s *server) start(l *lane, request *wire.Request, fds []int) error {
 	if len(fds) < 2 || len(request.Programs) == 0 {
-		return nil, errors.New("malformed command")
+		return errors.New("malformed command")
 	}
 	stdio := [3]int{s.null, fds[0], fds[1]}
 	if len(fds) > 2 {
 		stdio[0] = fds[2]
 	}
+	if err := s.trees.tag(request.ID); len(s.commands) > 0 && (err != nil || s.trees.children < 0) {
+		return answer(l.socket, request, nil, errOneAtATime)
+	}
 	if err := s.oom.raise(); err != nil {
-		return nil, err
+		return err
 	}
 	pids, reply := s.startAll(request, stdio)
 	if err := s.oom.restore(); err != nil {
-		return nil, err
+		return err
 	}
-	if reply.Error == "" {
-		if err := s.wait(pids, reply); err != nil {
-			return nil, err
-		}
+	reply.ID = request.ID
+	c := &command{lane: l, pids: pids, ending: reply.Error != "", reply: *reply}
+	l.command, s.commands = c, append(s.commands, c)
+	if c.ending {
+		return nil
 	}
-	return reply, killAll()
+	if c.last = pids[len(pids)-1]; request.Announce {
+		return answer(l.socket, request, &wire.Reply{Started: c.last}, nil)
+	}
+	return nil
 }
 
 // startAll starts each program with its output piped into the next.
@@ -79,60 +95,89 @@ func (s *server) startAll(request *wire.Request, stdio [3]int) (pids []int, repl
 	return pids, &wire.Reply{}
 }
 
-// wait returns when every one of pids has ended or the supervisor says kill.
-// Meanwhile it reaps orphans and answers refused system calls.
-func (s *server) wait(pids []int, reply *wire.Reply) error {
-	last := pids[len(pids)-1]
-	fds := []unix.PollFd{
-		{Fd: int32(s.children), Events: unix.POLLIN},
-		{Fd: int32(s.refusals), Events: unix.POLLIN},
-		{Fd: wire.ControlFD, Events: unix.POLLIN},
-	}
-	for {
-		if err := await(fds); err != nil {
-			return err
-		}
-		if fds[0].Revents != 0 {
-			var count [8]byte
-			_, _ = unix.Read(s.children, count[:]) // only resets the event
-			for pid, code := range ended {
-				pids = slices.DeleteFunc(pids, func(p int) bool { return p == pid })
-				if pid == last {
-					reply.ExitCode, last = code, 0
-				}
-			}
-			if len(pids) == 0 {
-				return nil
-			}
-		}
-		if fds[1].Revents&unix.POLLIN != 0 {
-			answerCall(s.refusals, reply)
-		}
-		if fds[2].Revents != 0 {
-			reply.Killed, reply.ExitCode = true, 128+int(unix.SIGKILL)
-			return receiveKill()
-		}
+// kill and signal do nothing if the command ended first.
+func (c *command) kill() {
+	if c != nil && !c.ending {
+		c.ending, c.last, c.reply.Killed, c.reply.ExitCode = true, 0, true, 128+int(unix.SIGKILL)
 	}
 }
 
-func receiveKill() error {
-	var request wire.Request
-	if _, err := wire.Receive(wire.ControlFD, &request); err != nil {
-		return err
+// signal reaches each program's process group, as a terminal's would.
+func (c *command) signal(signal unix.Signal) {
+	if c == nil || c.ending {
+		return
 	}
-	if request.Op != wire.OpKill {
-		return fmt.Errorf("request %d came during a command", request.Op)
+	for _, pid := range c.pids {
+		if group, _ := unix.Getpgid(pid); group == pid {
+			pid = -group
+		}
+		_ = unix.Kill(pid, signal) // an unreaped child is always there
+	}
+}
+
+// commandOf returns the command that a process belongs to, or nil.
+func (s *server) commandOf(pid int) *command {
+	if len(s.commands) == 1 {
+		return s.commands[0]
+	}
+	id := wire.TagOf(pid).Command
+	if i := slices.IndexFunc(s.commands, func(c *command) bool { return c.reply.ID == id }); i >= 0 {
+		return s.commands[i]
 	}
 	return nil
 }
 
-// ended reaps the children that have ended, and yields each one's pid and
-// exit code. It stops after a while, so that a stream of orphans cannot keep
-// init from its other duties, and raises the event again.
-func ended(yield func(pid, code int) bool) {
+func (s *server) felling() bool {
+	return slices.ContainsFunc(s.commands, func(c *command) bool { return c.ending })
+}
+
+// settle reaps what has ended, and replies for each command that is gone.
+func (s *server) settle() error {
+	var count [8]byte
+	_, _ = unix.Read(s.children, count[:]) // only resets the event
+	if !s.felling() {
+		s.reap(-1, unix.WALL)
+	}
+	if !s.felling() {
+		return nil
+	}
+	alone := !slices.ContainsFunc(s.commands, func(c *command) bool { return !c.ending })
+	if !alone {
+		s.reap(-1, unix.WCLONE) // threads that have made init their tracer
+	}
+	for _, c := range slices.Clone(s.commands) {
+		var gone bool
+		var err error
+		switch {
+		case alone:
+			gone, err = true, killAll()
+		case c.ending:
+			gone, err = s.trees.fell(c.reply.ID)
+		default:
+			for _, pid := range slices.Clone(c.pids) {
+				s.reap(pid, unix.WALL)
+			}
+		}
+		if err == nil && gone {
+			c.lane.command, s.commands = nil, slices.DeleteFunc(s.commands, func(other *command) bool { return other == c })
+			err = wire.Send(c.lane.socket, &c.reply)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if !alone && !s.felling() {
+		reapLater() // the others' orphans have had to wait
+	}
+	return nil
+}
+
+// reap collects children that have ended. It stops after a while, so that a
+// stream of orphans cannot keep init from its other duties.
+func (s *server) reap(which, kinds int) {
 	for range 256 {
 		var status unix.WaitStatus
-		pid, err := unix.Wait4(-1, &status, unix.WNOHANG|unix.WALL, nil)
+		pid, err := unix.Wait4(which, &status, unix.WNOHANG|kinds, nil)
 		if err != nil || pid == 0 {
 			return
 		}
@@ -140,16 +185,18 @@ func ended(yield func(pid, code int) bool) {
 			release(pid, status.StopSignal())
 			continue
 		}
-		code := status.ExitStatus()
-		if status.Signaled() {
-			code = 128 + int(status.Signal())
-		}
-		if !yield(pid, code) {
-			return
+		for _, c := range s.commands {
+			if pid == c.last {
+				c.reply.ExitCode, c.last = wire.ExitCode(status), 0
+			}
+			c.pids = slices.DeleteFunc(c.pids, func(p int) bool { return p == pid })
+			c.ending = c.ending || len(c.pids) == 0
 		}
 	}
-	_ = unix.Kill(unix.Getpid(), unix.SIGCHLD)
+	reapLater()
 }
+
+func reapLater() { _ = unix.Kill(unix.Getpid(), unix.SIGCHLD) }
 
 // release lets go of a child that has made init its tracer, with PTRACE_TRACEME.
 func release(pid int, signal unix.Signal) {
@@ -157,23 +204,6 @@ func release(pid int, signal unix.Signal) {
 		signal = 0
 	}
 	_, _, _ = unix.RawSyscall6(unix.SYS_PTRACE, unix.PTRACE_DETACH, uintptr(pid), 0, uintptr(signal), 0, 0) // it may have been killed
-}
-
-// killAll kills and reaps every other process in the sandbox. All of them
-// descend from init, so having no children means that none is left.
-func killAll() error {
-	_, err := unix.Wait4(-1, nil, unix.WNOHANG|unix.WALL, nil)
-	if err == nil {
-		// The kernel lets no fork slip past this signal.
-		_ = unix.Kill(-1, unix.SIGKILL)
-	}
-	for err == nil || errors.Is(err, unix.EINTR) {
-		_, err = unix.Wait4(-1, nil, unix.WALL, nil)
-	}
-	if errors.Is(err, unix.ECHILD) {
-		return nil
-	}
-	return err
 }
 
 // openTerminal returns the master and slave of a new pseudo-terminal.

@@ -10,17 +10,13 @@ import (
 	"agent-supervisor/sandbox/internal/wire"
 )
 
-// newestKnownCall is the last system call that the profile has judged. Later
-// ones get ENOSYS, from which libc falls back to an older call. From 424 on,
-// every architecture uses the same numbers.
-const newestKnownCall = unix.SYS_SET_MEMPOLICY_HOME_NODE
-
 // loadFilters installs the programs on every thread, and returns the
 // descriptor on which the first one reports calls, or -1.
-func loadFilters(c *wire.Confinement) (listener int, err error) {
+func loadFilters(c *wire.Confinement, tagKey uint64) (listener int, err error) {
 	listener = -1
 	for i, program := range c.Filters {
 		if i == 0 {
+			program = append(guardTags(tagKey), program...)
 			listener, err = listen(program, c.MovesFolders)
 			// Under a container manager that has a listener there can be
 			// no second. The kernel then refuses by itself, uncounted.
@@ -53,25 +49,55 @@ func listen(program []byte, renames bool) (int, error) {
 	return listener, err
 }
 
-// reportRenames returns the instructions that send each rename to init, unless
-// it carries ownRename. They go in front of the program that has the listener.
-func reportRenames() []byte {
-	const (
-		load, jumpIfEqual        = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K
-		callAt, archAt, sixthsAt = 0, 4, 56 // in struct seccomp_data
-	)
-	code, _ := binary.Append(nil, binary.NativeEndian, []unix.SockFilter{ // its size is fixed
+const (
+	load, jumpIfEqual, decide = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, unix.BPF_RET | unix.BPF_K
+	// The places in struct seccomp_data, where an argument's low half comes first.
+	callAt, archAt, firstAt, secondAt, thirdAt, sixthAt, highHalf = 0, 4, 16, 24, 32, 56, 4
+)
+
+// prelude encodes instructions that go in front of a compiled program.
+func prelude(instructions []unix.SockFilter) []byte {
+	code, _ := binary.Append(nil, binary.NativeEndian, instructions) // their size is fixed
+	return code
+}
+
+// guardTags refuses to change RLIMIT_LOCKS, unless the call carries key.
+func guardTags(key uint64) []byte {
+	return prelude([]unix.SockFilter{
 		{Code: load, K: archAt},
-		{Code: jumpIfEqual, K: auditArch, Jf: 7},
+		{Code: jumpIfEqual, K: wire.AuditArch, Jf: 16},
 		{Code: load, K: callAt},
-		{Code: jumpIfEqual, K: sysRename, Jt: 2},
+		{Code: jumpIfEqual, K: unix.SYS_SETRLIMIT, Jf: 2},
+		{Code: load, K: firstAt},
+		{Code: jumpIfEqual, K: unix.RLIMIT_LOCKS, Jt: 11, Jf: 12},
+		{Code: jumpIfEqual, K: unix.SYS_PRLIMIT64, Jf: 11},
+		{Code: load, K: secondAt},
+		{Code: jumpIfEqual, K: unix.RLIMIT_LOCKS, Jf: 9},
+		{Code: load, K: thirdAt}, // with no new limit, it only reads
+		{Code: jumpIfEqual, K: 0, Jf: 2},
+		{Code: load, K: thirdAt + highHalf},
+		{Code: jumpIfEqual, K: 0, Jt: 5},
+		{Code: load, K: sixthAt},
+		{Code: jumpIfEqual, K: uint32(key), Jf: 2},
+		{Code: load, K: sixthAt + highHalf},
+		{Code: jumpIfEqual, K: uint32(key >> 32), Jt: 1},
+		{Code: decide, K: unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM)},
+	})
+}
+
+// reportRenames sends each rename to the listener, unless it carries ownRename.
+func reportRenames() []byte {
+	return prelude([]unix.SockFilter{
+		{Code: load, K: archAt},
+		{Code: jumpIfEqual, K: wire.AuditArch, Jf: 7},
+		{Code: load, K: callAt},
+		{Code: jumpIfEqual, K: wire.SysRename, Jt: 2},
 		{Code: jumpIfEqual, K: unix.SYS_RENAMEAT, Jt: 1},
 		{Code: jumpIfEqual, K: unix.SYS_RENAMEAT2, Jf: 3},
-		{Code: load, K: sixthsAt},
+		{Code: load, K: sixthAt},
 		{Code: jumpIfEqual, K: ownRename, Jt: 1},
-		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_USER_NOTIF},
+		{Code: decide, K: unix.SECCOMP_RET_USER_NOTIF},
 	})
-	return code
 }
 
 func loadFilter(program []byte, flags uintptr) (int, error) {
@@ -90,45 +116,22 @@ func loadFilter(program []byte, flags uintptr) (int, error) {
 	return int(fd), nil
 }
 
-// notification is the kernel's struct seccomp_notif.
-type notification struct {
-	id   uint64
-	pid  uint32
-	_    uint32
-	call int32
-	_    uint32
-	_    uint64
-	args [6]uint64
-}
-
-// verdict is the kernel's struct seccomp_notif_resp.
-type verdict struct {
-	id    uint64
-	_     int64
-	errno int32
-	flags uint32
-}
-
-// answerCall fails one waiting system call and counts it in reply. Only a rename,
-// which the profile allows anyway, is let through. It runs here, so a command
-// that floods such calls spends its own CPU allowance.
-func answerCall(listener int, reply *wire.Reply) {
-	var n notification
-	if _, _, errno := unix.RawSyscall(unix.SYS_IOCTL, uintptr(listener), unix.SECCOMP_IOCTL_NOTIF_RECV, uintptr(unsafe.Pointer(&n))); errno != 0 {
-		return // the caller was interrupted or killed
+// answerCall fails one waiting system call and counts it for its command. Only a
+// rename, which the profile allows anyway, is let through. It runs here, so a
+// command that floods such calls spends its own CPU allowance.
+func (s *server) answerCall() {
+	call, ok := wire.TakeCall(s.refusals)
+	if !ok {
+		return
 	}
-	v := verdict{id: n.id, errno: -int32(unix.EPERM)}
-	switch {
-	case n.call == sysRename || n.call == unix.SYS_RENAMEAT || n.call == unix.SYS_RENAMEAT2:
-		prepareRename(&n)
-		v.errno, v.flags = 0, unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
-	case n.call > newestKnownCall || n.call < 0:
-		v.errno = -int32(unix.ENOSYS)
-	case reply.Refused[n.call] > 0 || len(reply.Refused) < wire.MaxRefused:
-		if reply.Refused == nil {
-			reply.Refused = map[int32]int{}
-		}
-		reply.Refused[n.call]++
+	c := s.commandOf(int(call.Pid))
+	if call.IsRename() {
+		s.prepareRename(c, &call)
+		call.Allow(s.refusals)
+		return
 	}
-	_, _, _ = unix.RawSyscall(unix.SYS_IOCTL, uintptr(listener), unix.SECCOMP_IOCTL_NOTIF_SEND, uintptr(unsafe.Pointer(&v)))
+	if c == nil {
+		c = &command{} // it was killed meanwhile
+	}
+	call.Refuse(s.refusals, &c.reply.Refused)
 }

@@ -1,6 +1,8 @@
 // Package wire is the protocol between the supervisor and a sandbox's init:
 // JSON in length-prefixed frames on a unix stream socket, with descriptors
-// attached. Names and arguments travel as bytes, since they need not be UTF-8.
+// attached. Once init is confined, the control socket only opens lanes: further
+// sockets, each of which carries one request at a time.
+// Names and arguments travel as bytes, since they need not be UTF-8.
 package wire
 
 import (
@@ -30,28 +32,33 @@ const MaxRefused = 64
 // Op is what a request asks for.
 type Op uint8
 
-// Every request but OpKill gets one reply.
+// Every request but OpLane, OpKill and OpSignal gets one reply, with its ID.
 const (
 	OpBuild    Op = iota + 1 // in: source trees; out: the scratch folder, then each overlay
 	OpConfine                // out: the binary, then the listener if any
 	OpRun                    // in: stdout, stderr, then stdin if any
-	OpKill                   // ends the running command, if there is one
+	OpKill                   // ends the lane's command, if it has one
 	OpTerminal               // out: a new pseudo-terminal's master and slave
 	OpGlob
 	OpList
 	OpRead
 	OpWrite
+	OpLane   // in: the socket
+	OpSignal // signals the lane's command, if it has one
 )
 
 // Request is a message from the supervisor.
 type Request struct {
 	Op            Op
-	Layout        *Layout      `json:",omitempty"`
-	Confinement   *Confinement `json:",omitempty"`
-	Programs      []Program    `json:",omitempty"`
-	Terminal      string       `json:",omitempty"` // its type, if the command has one
-	Path, Data    []byte       `json:",omitempty"`
-	Offset, Limit int64        `json:",omitempty"`
+	ID            uint32         `json:",omitempty"`
+	Announce      bool           `json:",omitempty"` // a reply with Started comes first, if the command starts
+	Signal        syscall.Signal `json:",omitempty"`
+	Layout        *Layout        `json:",omitempty"`
+	Confinement   *Confinement   `json:",omitempty"`
+	Programs      []Program      `json:",omitempty"`
+	Terminal      string         `json:",omitempty"` // its type, if the command has one
+	Path, Data    []byte         `json:",omitempty"`
+	Offset, Limit int64          `json:",omitempty"`
 }
 
 // Layout describes the sandbox's file system.
@@ -120,6 +127,8 @@ type Program struct {
 
 // Reply is a message from init. The supervisor does not trust it.
 type Reply struct {
+	ID                    uint32        `json:",omitempty"`
+	Started               int           `json:",omitempty"` // the pid of the command's last program
 	Error                 string        `json:",omitempty"`
 	Errno                 syscall.Errno `json:",omitempty"`
 	Program               int           `json:",omitempty"` // the stage that could not start
