@@ -38,6 +38,7 @@ var errBusy = fault.Busy.Of(fault.New("too many requests are in progress").Hint(
 type Line struct {
 	socket
 	calls, held atomic.Int64
+	idle        idleConns
 }
 
 // Pair returns a line, and the file from which Open makes its other end.
@@ -50,7 +51,10 @@ func Pair() (*Line, *os.File, error) {
 func Open(file *os.File) *Line { return &Line{socket: socket{file}} }
 
 // Close ends Serve on both sides, and with it the calls that they serve.
-func (l *Line) Close() { l.hangUp() }
+func (l *Line) Close() {
+	l.hangUp()
+	l.idle.close()
+}
 
 // A Handler serves one method. Method.Handler makes it.
 type Handler struct {
