@@ -39,6 +39,8 @@ type process struct {
 	life  context.Context
 	kill  context.CancelCauseFunc
 	parts sync.WaitGroup
+	// gone is closed once it can do nothing more. Calls that it made may still run.
+	gone chan struct{}
 }
 
 func startProcess(ctx context.Context, options Options) (*process, error) {
@@ -46,12 +48,18 @@ func startProcess(ctx context.Context, options Options) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &process{line: line}
+	p := &process{line: line, gone: make(chan struct{})}
 	p.life, p.kill = context.WithCancelCause(ctx)
 	if options.InProcess {
-		p.parts.Go(func() { options.Role.Run(link.Open(theirs)) })
+		p.parts.Go(func() {
+			defer close(p.gone)
+			options.Role.Run(link.Open(theirs))
+		})
 	} else {
-		p.parts.Go(func() { p.kill(p.execute(options.Role.Name, theirs)) })
+		p.parts.Go(func() {
+			defer close(p.gone)
+			p.kill(p.execute(options.Role.Name, theirs))
+		})
 	}
 	p.parts.Go(func() {
 		// Its calls end because it did, whatever ended it.

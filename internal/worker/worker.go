@@ -140,6 +140,7 @@ func (w *Worker) Reconfigure() {
 	if p, err := w.process(context.Background()); err == nil {
 		if err := w.configure(context.Background(), p); err != nil {
 			p.kill(fmt.Errorf("it did not take its settings: %w", err))
+			<-p.gone
 		}
 	}
 }
