@@ -14,7 +14,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"agent-supervisor/internal/core"
+	"agent-supervisor/internal/egress"
 	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/worker"
 )
 
 // version is set by the build.
@@ -33,6 +35,7 @@ func (e exitError) Error() string { return "exit code " + strconv.Itoa(int(e)) }
 const passesExitCode = "passes-exit-code"
 
 func main() {
+	worker.Main(egress.Role)
 	core.Init()
 	os.Exit(run())
 }

@@ -11,7 +11,6 @@ import (
 
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/config"
-	"agent-supervisor/internal/egress"
 	"agent-supervisor/internal/gitconfig"
 	"agent-supervisor/internal/who"
 	"agent-supervisor/sandbox"
@@ -53,7 +52,7 @@ func (b *builder) close() error {
 type generation struct {
 	config *config.Config
 	pools  map[string]pool
-	egress map[string]*egress.Policy
+	egress EgressRules
 	// alike names the agents whose sandboxes the configuration before built the same way.
 	alike map[string]bool
 	// replaced is closed once another is in force.
@@ -66,10 +65,7 @@ type pool struct {
 }
 
 func (p *Pipeline) newGeneration(cfg *config.Config) *generation {
-	gen := &generation{config: cfg, pools: map[string]pool{}, egress: map[string]*egress.Policy{}, replaced: make(chan struct{})}
-	for name := range cfg.Agents {
-		gen.egress[name] = egress.NewPolicy(cfg, name)
-	}
+	gen := &generation{config: cfg, pools: map[string]pool{}, egress: p.options.Egress.Prepare(cfg), replaced: make(chan struct{})}
 	if !p.options.Pooled {
 		return gen
 	}
@@ -137,7 +133,10 @@ func (p *Pipeline) ready(ctx context.Context, s *session, c who.Caller, gen *gen
 		return nil, err
 	}
 	s.builtUnder, s.spec = gen, spec
-	p.serveEgress(s)
+	if err := p.serveEgress(s); err != nil {
+		s.closeBox()
+		return nil, err
+	}
 	if missing := s.box.Missing(); len(missing) > 0 {
 		p.degraded.Do(func() {
 			// Each command's own record names the missing layers too.

@@ -14,7 +14,6 @@ import (
 
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/config"
-	"agent-supervisor/internal/egress"
 	"agent-supervisor/internal/escape"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/who"
@@ -34,16 +33,17 @@ type Options struct {
 	Redact func(string) string
 	// Pooled keeps unused sandboxes ready, as a service does.
 	Pooled bool
+	// Egress may be nil if no agent has rules. The Pipeline closes it.
+	Egress Egress
 }
 
 // A Pipeline decides, records and runs the requests of all agents.
 type Pipeline struct {
-	options   Options
-	current   atomic.Pointer[generation]
-	builder   *builder
-	authority *egress.Authority
-	degraded  sync.Once
-	tasks     atomic.Uint64
+	options  Options
+	current  atomic.Pointer[generation]
+	builder  *builder
+	degraded sync.Once
+	tasks    atomic.Uint64
 	// work counts the sessions in use and the sandboxes being removed.
 	work sync.WaitGroup
 
@@ -56,11 +56,15 @@ type Pipeline struct {
 // New returns a Pipeline. Unless it is pooled, it touches nothing until the
 // first request.
 func New(cfg *config.Config, options Options) *Pipeline {
+	if options.Egress == nil {
+		options.Egress = noEgress{}
+	}
 	p := &Pipeline{
-		options: options, builder: newBuilder(cfg.StateDir), authority: egress.NewAuthority(cfg.StateDir),
+		options: options, builder: newBuilder(cfg.StateDir),
 		sessions: map[sessionKey]*session{}, leases: map[*lease]struct{}{},
 	}
 	p.current.Store(p.newGeneration(cfg))
+	p.current.Load().egress.Enforce()
 	return p
 }
 
@@ -80,9 +84,7 @@ func (p *Pipeline) Reload(cfg *config.Config) {
 	old := p.current.Swap(next)
 	p.mu.Unlock()
 	close(old.replaced)
-	for _, rules := range old.egress {
-		rules.Retire()
-	}
+	next.egress.Enforce()
 	old.close()
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -96,6 +98,7 @@ func (p *Pipeline) Close() error {
 	p.dropIdle()
 	p.mu.Unlock()
 	p.work.Wait()
+	p.options.Egress.Close()
 	p.current.Load().close()
 	return p.builder.close()
 }

@@ -1,13 +1,57 @@
 package core
 
 import (
+	"errors"
+	"net"
 	"strings"
 
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/config"
-	"agent-supervisor/internal/egress"
 	"agent-supervisor/sandbox"
 )
+
+// Egress is the proxy through which sandboxes reach a network.
+type Egress interface {
+	// Prepare reads a configuration's keys, and changes nothing.
+	Prepare(*config.Config) EgressRules
+	// Serve answers a sandbox's listener. Once stop returns, nothing more is recorded.
+	Serve(listener net.Listener, agent string, running func() (EgressCommand, bool)) (stop func(), err error)
+	Close()
+}
+
+// EgressRules is the rules and keys of one configuration.
+type EgressRules interface {
+	Inside(agent string) (EgressInside, error)
+	// Enforce puts them in force, and returns once what they do not admit has ended.
+	Enforce()
+}
+
+// EgressInside is what a sandbox needs to use the proxy.
+type EgressInside struct {
+	Env   []string
+	Files map[string][]byte
+	Port  int
+}
+
+// An EgressCommand is one that may have made a connection.
+type EgressCommand struct {
+	ID string
+	// Record stamps a record with the command and its caller, and writes it.
+	Record func(audit.Record) error
+}
+
+// noEgress stands in where a Pipeline was given no proxy.
+type noEgress struct{}
+
+var errNoEgress = errors.New("this process has no egress proxy")
+
+func (noEgress) Prepare(*config.Config) EgressRules  { return noEgress{} }
+func (noEgress) Inside(string) (EgressInside, error) { return EgressInside{}, errNoEgress }
+func (noEgress) Enforce()                            {}
+func (noEgress) Close()                              {}
+func (noEgress) Serve(net.Listener, string, func() (EgressCommand, bool)) (func(), error) {
+	return nil, errNoEgress
+}
 
 // maxEgressCommand keeps a long command from being repeated in full with each
 // of its requests. Its own record, which has the same id, holds all of it.
@@ -19,38 +63,32 @@ func (p *Pipeline) addEgress(spec *sandbox.Spec, gen *generation, agent *config.
 		return nil
 	}
 	base, _ := config.SplitAgent(agent.Name)
-	inside, err := gen.egress[base].Inside(p.authority)
+	inside, err := gen.egress.Inside(base)
 	spec.Env = append(inside.Env, spec.Env...) // the agent's own come last, and win
-	spec.Files, spec.ListenPort = inside.Files, egress.Port
+	spec.Files, spec.ListenPort = inside.Files, inside.Port
 	return err
 }
 
 // serveEgress starts the proxy for a session's new sandbox, if that has a listener.
-func (p *Pipeline) serveEgress(s *session) {
+func (p *Pipeline) serveEgress(s *session) (err error) {
 	listener := s.box.Listener()
 	if listener == nil {
-		return
+		return nil
 	}
 	agent, _ := config.SplitAgent(s.key.Agent)
-	s.proxy = egress.Serve(listener, egress.Options{
-		Authority: p.authority,
-		Policy: func() *egress.Policy {
-			gen := p.current.Load()
-			if rules := gen.egress[agent]; rules != nil {
-				return rules
-			}
-			return egress.NewPolicy(gen.config, agent) // the agent is gone, and its rules with it
-		},
-		Recorder: func() egress.Recorder {
-			a := s.running.Load() // only a command can have connected
-			command := p.options.Redact(a.record.Command)
-			if len(command) > maxEgressCommand {
-				command = strings.ToValidUTF8(command[:maxEgressCommand], "") + "…"
-			}
-			return func(r audit.Record) error {
-				r.ID, r.Command = a.record.ID, command
-				return p.options.Log.AppendUnsynced(a.caller.Stamp(r))
-			}
-		},
+	s.stopProxy, err = p.options.Egress.Serve(listener, agent, func() (EgressCommand, bool) {
+		a := s.running.Load()
+		if a == nil {
+			return EgressCommand{}, false
+		}
+		id, caller, command := a.record.ID, a.caller, p.options.Redact(a.record.Command)
+		if len(command) > maxEgressCommand {
+			command = strings.ToValidUTF8(command[:maxEgressCommand], "") + "…"
+		}
+		return EgressCommand{id, func(r audit.Record) error {
+			r.ID, r.Command = id, command
+			return p.options.Log.AppendUnsynced(caller.Stamp(r))
+		}}, true
 	})
+	return err
 }

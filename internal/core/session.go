@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"agent-supervisor/internal/config"
-	"agent-supervisor/internal/egress"
 	"agent-supervisor/internal/who"
 	"agent-supervisor/internal/workspace"
 	"agent-supervisor/sandbox"
@@ -61,7 +60,7 @@ type session struct {
 	builtUnder *generation
 	spec       sandbox.Spec // the agent's, when box was built
 	hasInbox   bool
-	proxy      *egress.Proxy    // nil without egress rules
+	stopProxy  func()           // nil without egress rules
 	stage      *workspace.Stage // nil unless box has one
 }
 
@@ -183,10 +182,10 @@ func (s *session) closeBox() {
 			slog.Warn("cannot remove a sandbox", "error", err)
 		}
 	}
-	if s.proxy != nil {
-		s.proxy.Close()
+	if s.stopProxy != nil {
+		s.stopProxy()
 	}
-	s.box, s.builtUnder, s.hasInbox, s.proxy, s.stage = nil, nil, false, nil, nil
+	s.box, s.builtUnder, s.hasInbox, s.stopProxy, s.stage = nil, nil, false, nil, nil
 }
 
 // withSession runs f in the caller's session, in its turn.

@@ -3,17 +3,13 @@ package egress
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"net/netip"
-	"os"
 	"slices"
 	"strconv"
 	"time"
 
 	"agent-supervisor/internal/fault"
-
-	"golang.org/x/sys/unix"
 )
 
 const (
@@ -28,12 +24,8 @@ type network struct {
 	dial   func(ctx context.Context, network, address string) (net.Conn, error)
 	// addresses lists those of this machine.
 	addresses func() ([]net.Addr, error)
-	// listening reports whether this process listens on a TCP port.
+	// listening reports whether the supervisor listens on a TCP port.
 	listening func(port int) (bool, error)
-}
-
-func hostNetwork() network {
-	return network{net.DefaultResolver.LookupNetIP, (&net.Dialer{Timeout: dialTimeout}).DialContext, net.InterfaceAddrs, listening}
 }
 
 // resolve returns the checked addresses at which a rule has a target.
@@ -110,29 +102,6 @@ func (n network) connect(ctx context.Context, addresses []netip.AddrPort) (net.C
 		failed = errors.Join(failed, err)
 	}
 	return nil, &failure{"no connection could be made", failed}
-}
-
-// listening asks the kernel, and so knows of listeners with a port that no
-// configuration names, such as the console's.
-func listening(port int) (bool, error) {
-	entries, err := os.ReadDir("/proc/self/fd")
-	if err != nil {
-		return false, fmt.Errorf("list the supervisor's own ports: %w", err)
-	}
-	for _, entry := range entries {
-		fd, _ := strconv.Atoi(entry.Name())
-		if accepts, err := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_ACCEPTCONN); err != nil || accepts == 0 {
-			continue
-		}
-		name, _ := unix.Getsockname(fd) // nil if it was closed meanwhile
-		if v4, ok := name.(*unix.SockaddrInet4); ok && v4.Port == port {
-			return true, nil
-		}
-		if v6, ok := name.(*unix.SockaddrInet6); ok && v6.Port == port {
-			return true, nil
-		}
-	}
-	return false, nil
 }
 
 var (

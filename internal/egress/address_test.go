@@ -1,7 +1,6 @@
 package egress
 
 import (
-	"net"
 	"slices"
 	"testing"
 )
@@ -58,15 +57,4 @@ func TestUpstream(t *testing.T) {
 			t.Errorf("%d lookups, dialled %q", w.lookups, w.dialled)
 		}
 	})
-}
-
-func TestListeningKnowsThisProcessesPorts(t *testing.T) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
-	for _, want := range []bool{true, false} {
-		if got, err := listening(listener.Addr().(*net.TCPAddr).Port); got != want || err != nil {
-			t.Errorf("got %v, %v; want %v", got, err, want)
-		}
-		_ = listener.Close()
-	}
 }

@@ -10,7 +10,6 @@ import (
 	"encoding/pem"
 	"errors"
 	"io/fs"
-	"net"
 	"os"
 	"path/filepath"
 	"sync"
@@ -19,25 +18,21 @@ import (
 	"agent-supervisor/internal/fault"
 )
 
-const (
-	authorityYears = 20
-	leafLife       = 7 * 24 * time.Hour
-	maxLeaves      = 1024
-)
+const authorityYears = 20
 
 // An Authority signs the certificates that the proxy shows to sandboxes. Nothing
 // else trusts it. It is made when first needed, and kept in the state folder.
 type Authority struct {
 	path string
 
-	mu     sync.Mutex
-	root   *tls.Certificate
-	leaves map[string]*tls.Certificate
+	mu   sync.Mutex
+	root *tls.Certificate
+	text []byte // of the file
 }
 
 // NewAuthority returns the authority of the installation with that state folder.
 func NewAuthority(stateDir string) *Authority {
-	return &Authority{path: filepath.Join(stateDir, "egress", "authority.pem"), leaves: map[string]*tls.Certificate{}}
+	return &Authority{path: filepath.Join(stateDir, "egress", "authority.pem")}
 }
 
 // certificate returns what a sandbox must trust, as PEM.
@@ -50,6 +45,14 @@ func (a *Authority) certificate() ([]byte, error) {
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: a.root.Leaf.Raw}), nil
 }
 
+// Root returns the certificate and its key, as PEM.
+func (a *Authority) Root() ([]byte, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	err := a.load()
+	return a.text, err
+}
+
 func (a *Authority) load() error {
 	if a.root != nil {
 		return nil
@@ -59,14 +62,18 @@ func (a *Authority) load() error {
 			return fault.Errorf("cannot make the proxy's certificate authority: %w", err).Hint("check that the state folder can be written")
 		}
 	}
-	root, err := tls.LoadX509KeyPair(a.path, a.path)
+	var root tls.Certificate
+	text, err := os.ReadFile(a.path)
+	if err == nil {
+		root, err = tls.X509KeyPair(text, text)
+	}
 	if err == nil && time.Now().After(root.Leaf.NotAfter) {
 		err = errors.New("it has expired")
 	}
 	if err != nil {
 		return fault.Errorf("cannot use the proxy's certificate authority: %w", err).Hintf("remove %s, and a new one is made", a.path)
 	}
-	a.root = &root
+	a.root, a.text = &root, text
 	return nil
 }
 
@@ -106,47 +113,16 @@ func (a *Authority) create() error {
 	return nil
 }
 
-// leaf returns a certificate for a clean host.
-func (a *Authority) leaf(host string) (*tls.Certificate, error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if known := a.leaves[host]; known != nil && time.Until(known.Leaf.NotAfter) > leafLife/2 {
-		return known, nil
-	}
-	if err := a.load(); err != nil {
-		return nil, err
-	}
-	template := &x509.Certificate{
-		Subject:   pkix.Name{Organization: []string{"agent-supervisor"}},
-		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(leafLife),
-		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
-	}
-	if address := net.ParseIP(host); address != nil {
-		template.IPAddresses = []net.IP{address}
-	} else {
-		template.DNSNames = []string{host}
-	}
-	leaf, err := issue(template, a.root)
-	if err != nil {
-		return nil, err
-	}
-	if len(a.leaves) >= maxLeaves {
-		clear(a.leaves)
-	}
-	a.leaves[host] = leaf
-	return leaf, nil
-}
-
-// issue makes a key and its certificate, which without a signer signs itself.
-func issue(template *x509.Certificate, signer *tls.Certificate) (*tls.Certificate, error) {
+// issue makes a key and its certificate, which without a parent signs itself.
+func issue(template *x509.Certificate, parent *tls.Certificate) (*tls.Certificate, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, err
 	}
-	if signer == nil {
-		signer = &tls.Certificate{Leaf: template, PrivateKey: key}
+	if parent == nil {
+		parent = &tls.Certificate{Leaf: template, PrivateKey: key}
 	}
-	der, err := x509.CreateCertificate(rand.Reader, template, signer.Leaf, key.Public(), signer.PrivateKey)
+	der, err := x509.CreateCertificate(rand.Reader, template, parent.Leaf, key.Public(), parent.PrivateKey)
 	if err != nil {
 		return nil, err
 	}

@@ -11,28 +11,23 @@ import (
 
 // A credential is a key and the placeholder that stands for it in a sandbox.
 type credential struct {
-	config.Credential
-	name, placeholder, value string
+	Key
+	name, placeholder string
 	// forms holds the key as it can appear in a request that the proxy sent.
 	forms [][]byte
-	// err says why there is no value.
-	err error
 }
 
-func readCredential(name string, table config.Credential) *credential {
-	c := &credential{Credential: table, name: name, placeholder: "supervisor-" + name + "-placeholder"}
-	if c.value, c.err = config.ReadSecret(table.File); c.err != nil {
-		c.err = fault.Errorf("credentials.%s: %w", name, c.err).Hint("put the key in that file, and reload")
-	}
-	if len(c.value) < config.ShortestSecret {
+func newCredential(name string, key Key) *credential {
+	c := &credential{Key: key, name: name, placeholder: "supervisor-" + name + "-placeholder"}
+	if len(c.Value) < config.ShortestSecret {
 		return c
 	}
-	c.forms = [][]byte{[]byte(c.value)}
+	c.forms = [][]byte{[]byte(c.Value)}
 	// In a Basic header the key follows a name of any length, so there are three
 	// encodings. The characters that it shares with its neighbours are left out.
 	for offset := range 3 {
-		encoded := base64.StdEncoding.EncodeToString(append(make([]byte, offset), c.value...))
-		c.forms = append(c.forms, []byte(encoded[(offset*8+5)/6:(offset+len(c.value))*8/6]))
+		encoded := base64.StdEncoding.EncodeToString(append(make([]byte, offset), c.Value...))
+		c.forms = append(c.forms, []byte(encoded[(offset*8+5)/6:(offset+len(c.Value))*8/6]))
 	}
 	return c
 }
@@ -52,12 +47,12 @@ func (c *credential) insert(header http.Header) (bool, error) {
 		if !strings.Contains(text, c.placeholder) {
 			continue
 		}
-		if c.err != nil {
+		if c.Value == "" {
 			// The cause names a file of the host's, which is not for the sandbox.
 			return false, refuse("egress/credential", fault.Errorf("the key of credential %q cannot be read", c.name).
 				Hint("the operator can run: supervisor doctor"))
 		}
-		values[i] = wrap(strings.Replace(text, c.placeholder, c.value, 1))
+		values[i] = wrap(strings.Replace(text, c.placeholder, c.Value, 1))
 		return true, nil
 	}
 	return false, nil

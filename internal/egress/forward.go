@@ -18,21 +18,21 @@ import (
 )
 
 // forward judges one request, and passes it on if a rule admits it.
-func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, s *stream) {
-	v, policy := &visit{client: s.client}, p.options.Policy()
+func (p *proxy) forward(w http.ResponseWriter, r *http.Request, s *stream) {
+	v, policy := &visit{client: s.client}, p.options.policy()
 	g, transport, err := p.admit(v, policy, r, s)
 	if err != nil {
 		answerHTTP(w, v.stop(err))
 		return
 	}
 	judged := v.request
-	ctx, done := p.whileAdmitted(r.Context(), policy, func(next *Policy) bool {
+	ctx, done := s.client.whileAdmitted(r.Context(), policy, func(next *Policy) bool {
 		now, err := next.judge(judged)
-		return err == nil && now.Upstream == g.Upstream && len(now.keys) >= len(v.credentials)
+		return err == nil && now.Upstream == g.Upstream && now.hasKeys(v.credentials)
 	})
-	defer done()
 	recordRevocation := true
 	defer func() { // a reply that breaks off ends in a panic
+		done()
 		if cause := context.Cause(ctx); recordRevocation && errors.Is(cause, errRevoked) {
 			v.stop(cause)
 		}
@@ -62,7 +62,9 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, s *stream) {
 			}
 			recordRevocation = false
 			w.Header().Set("Connection", "close")
-			answerHTTP(w, v.stop(cmp.Or(context.Cause(ctx), err)))
+			err = cmp.Or(context.Cause(ctx), err)
+			done() // before the record, which may be slowed
+			answerHTTP(w, v.stop(err))
 		},
 	}
 	out := r.WithContext(ctx)
@@ -78,7 +80,7 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, s *stream) {
 }
 
 // admit makes r the request that was judged, with its keys, and records it.
-func (p *Proxy) admit(v *visit, policy *Policy, r *http.Request, s *stream) (grant, http.RoundTripper, error) {
+func (p *proxy) admit(v *visit, policy *Policy, r *http.Request, s *stream) (grant, http.RoundTripper, error) {
 	if err := v.read(r, s); err != nil {
 		return grant{}, nil, err
 	}

@@ -22,15 +22,15 @@ type Inside struct {
 	Files map[string][]byte
 }
 
-// Inside returns the same for a policy every time. It fails if a key could not
+// Inside returns the same for an agent every time. It fails if a key could not
 // be read, which is better learned before a program starts.
-func (p *Policy) Inside(authority *Authority) (Inside, error) {
+func (s *Settings) Inside(agent string, authority *Authority) (Inside, error) {
 	var in Inside
 	var extra []byte
 	inspects := false
 	// A program's own servers are on the sandbox's loopback, unless a rule takes the name.
 	local := []string{"localhost", "127.0.0.1", "::1"}
-	for _, r := range p.rules {
+	for _, r := range s.policy(agent).rules {
 		local = slices.DeleteFunc(local, func(host string) bool { return host == r.Host })
 		inspects = inspects || r.Inspects()
 		if !r.Inspects() { // the program itself verifies the server
@@ -40,7 +40,7 @@ func (p *Policy) Inside(authority *Authority) (Inside, error) {
 			if r.key.err != nil {
 				return in, r.key.err
 			}
-			in.set(r.key.placeholder, r.key.Env)
+			in.set(r.key.placeholder, r.key.env)
 		}
 	}
 	in.set("http://127.0.0.1:"+strconv.Itoa(Port), "http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")

@@ -39,6 +39,7 @@ type world struct {
 	dir           string
 	secure, plain *httptest.Server
 	proxy         string
+	running       *proxy
 	client        *http.Client
 	policy        atomic.Pointer[Policy]
 	logFails      atomic.Bool
@@ -77,9 +78,10 @@ func newWorld(t *testing.T, rules string, handler http.HandlerFunc) *world {
 	own := func() ([]net.Addr, error) {
 		return []net.Addr{&net.IPNet{IP: net.ParseIP("93.184.215.99"), Mask: net.CIDRMask(24, 32)}}, nil
 	}
-	p := serve(listener, Options{authority, w.policy.Load, func() Recorder { return w.record }},
+	w.running = newProxy(listener, options{newSigner(authority.Root), w.policy.Load, func() recorder { return w.record }},
 		network{w.lookup, w.dial, own, func(port int) (bool, error) { return port == 4242, nil }})
-	t.Cleanup(p.Close)
+	w.running.start()
+	t.Cleanup(w.running.close)
 
 	trusted := x509.NewCertPool()
 	root, err := authority.certificate()
@@ -116,8 +118,8 @@ func (w *world) configure(rules string) {
 	cfg, err := config.Load(w.write("supervisor.toml",
 		"state_dir = 'state'\n[credentials.key]\nfile = 'key'\nenv = 'KEY'\n[agents.default]\negress = ["+rules+"]\n"))
 	check(w.t, err)
-	if old := w.policy.Swap(NewPolicy(cfg, "default")); old != nil {
-		old.Retire()
+	if old := w.policy.Swap(ReadSettings(cfg).policy("default")); old != nil {
+		w.running.review()
 	}
 }
 
@@ -139,7 +141,11 @@ func (w *world) dial(_ context.Context, _, address string) (net.Conn, error) {
 	return net.Dial("tcp", w.plain.Listener.Addr().String())
 }
 
-func (w *world) record(r audit.Record) error {
+func (w *world) record(entry Entry) error {
+	r, err := entry.Record()
+	if err != nil {
+		return err
+	}
 	if w.logFails.Load() {
 		return errors.New("the disk is full")
 	}

@@ -1,7 +1,8 @@
 // Package egress is the proxy through which a sandbox reaches the hosts that its
 // agent's rules name, with keys that the sandbox never holds.
 //
-// A [Proxy] serves one sandbox, and judges each request by the [Policy] in force.
+// It runs as a process of its own, [Role], which has a proxy for each sandbox.
+// Package keeper is the monitor's side, and protocol.go all that passes between them.
 package egress
 
 import (
@@ -26,7 +27,6 @@ type Policy struct {
 	rules []rule
 	// ownPorts are those on which the configuration has the supervisor listen.
 	ownPorts []string
-	retired  chan struct{}
 }
 
 type rule struct {
@@ -35,17 +35,12 @@ type rule struct {
 	key  *credential
 }
 
-// NewPolicy reads the keys that the agent's rules name. An agent that the
-// configuration lacks has no rules.
-func NewPolicy(cfg *config.Config, agent string) *Policy {
-	p := &Policy{agent: agent, retired: make(chan struct{})}
-	if cfg.Agents[agent] == nil {
-		return p
-	}
+func (s *Settings) policy(agent string) *Policy {
+	p := &Policy{agent: agent, ownPorts: s.OwnPorts}
 	keys := map[string]*credential{}
-	for i, e := range cfg.Agents[agent].Egress {
+	for i, e := range s.Rules[agent] {
 		if e.Credential != "" && keys[e.Credential] == nil {
-			keys[e.Credential] = readCredential(e.Credential, cfg.Credentials[e.Credential])
+			keys[e.Credential] = newCredential(e.Credential, s.Keys[e.Credential])
 		}
 		p.rules = append(p.rules, rule{e, "egress/" + strconv.Itoa(i+1), keys[e.Credential]})
 	}
@@ -55,24 +50,8 @@ func NewPolicy(cfg *config.Config, agent string) *Policy {
 			cmp.Compare(min(len(b.Credential), 1), min(len(a.Credential), 1)),
 		)
 	})
-	listeners := []string{cfg.Console.Listen}
-	if channel := cfg.Channels.HTTP; channel != nil {
-		listeners = append(listeners, channel.Listen)
-	}
-	if channel := cfg.Channels.Webhook; channel != nil {
-		listeners = append(listeners, channel.Listen)
-	}
-	for _, listener := range listeners {
-		if _, port, err := net.SplitHostPort(listener); err == nil {
-			p.ownPorts = append(p.ownPorts, port)
-		}
-	}
 	return p
 }
-
-// Retire tells the policy's open connections that another is in force. Those
-// that it does not admit are cut.
-func (p *Policy) Retire() { close(p.retired) }
 
 // A target is a clean host and a port.
 type target struct {
@@ -187,6 +166,13 @@ func (p *Policy) judge(req request) (grant, error) {
 			Hint("use ordinary requests"))
 	}
 	return g, nil
+}
+
+// hasKeys reports whether all of the named credentials may be sent.
+func (g grant) hasKeys(names []string) bool {
+	return !slices.ContainsFunc(names, func(name string) bool {
+		return !slices.ContainsFunc(g.keys, func(key *credential) bool { return key.name == name })
+	})
 }
 
 // confine removes the headers with which a client can have a server act on

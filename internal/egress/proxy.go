@@ -2,7 +2,6 @@ package egress
 
 import (
 	"context"
-	"errors"
 	"io"
 	"log"
 	"net"
@@ -12,7 +11,6 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"agent-supervisor/audit"
 	"agent-supervisor/internal/fault"
 )
 
@@ -29,44 +27,40 @@ const (
 	refusalBurst      = 500
 )
 
-// A Recorder writes a record on behalf of the command that made a connection.
-type Recorder func(audit.Record) error
+// A recorder writes an entry on behalf of the command that made a connection.
+type recorder func(Entry) error
 
-// Options ties a Proxy to its session.
-type Options struct {
-	Authority *Authority
-	// Policy returns the one in force.
-	Policy func() *Policy
-	// Recorder is called as each connection is accepted.
-	Recorder func() Recorder
+// options ties a proxy to its sandbox.
+type options struct {
+	signer *signer
+	// policy returns the one in force.
+	policy func() *Policy
+	// recorder is called as each connection is accepted.
+	recorder func() recorder
 }
 
-// A Proxy serves the connections of one sandbox. It shares none of its own
+// A proxy serves the connections of one sandbox. It shares none of its own
 // connections to servers with another.
-type Proxy struct {
-	options  Options
+type proxy struct {
+	options  options
 	network  network
 	listener net.Listener
 	server   *http.Server
 	refusals *rate.Limiter
 	routes   routes
-	ctx      context.Context // ends at Close
+	ctx      context.Context // ends at close
 	cancel   context.CancelFunc
 	work     sync.WaitGroup
 
 	mu    sync.Mutex
-	conns map[*client]struct{} // nil after Close
+	conns map[*client]struct{} // nil after close
+	uses  map[*use]struct{}
 }
 
-// Serve serves a sandbox's listener until Close.
-func Serve(listener net.Listener, options Options) *Proxy {
-	return serve(listener, options, hostNetwork())
-}
-
-func serve(listener net.Listener, options Options, outside network) *Proxy {
-	p := &Proxy{
-		options: options, network: outside, listener: listener,
-		refusals: rate.NewLimiter(refusalsPerSecond, refusalBurst), conns: map[*client]struct{}{},
+func newProxy(listener net.Listener, ties options, outside network) *proxy {
+	p := &proxy{
+		options: ties, network: outside, listener: listener,
+		refusals: rate.NewLimiter(refusalsPerSecond, refusalBurst), conns: map[*client]struct{}{}, uses: map[*use]struct{}{},
 	}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.server = &http.Server{
@@ -77,15 +71,19 @@ func serve(listener net.Listener, options Options, outside network) *Proxy {
 			return context.WithValue(ctx, streamKey{}, conn)
 		},
 	}
-	p.work.Go(func() { _ = p.server.Serve(doorway{listener, p}) }) // it ends when the listener is closed
 	return p
+}
+
+// start serves the listener until close.
+func (p *proxy) start() {
+	p.work.Go(func() { _ = p.server.Serve(doorway{p.listener, p}) })
 }
 
 // silent keeps a sandbox, and the servers it talks to, out of the service's log.
 func silent() *log.Logger { return log.New(io.Discard, "", 0) }
 
-// Close cuts every connection, and returns once nothing more will be recorded.
-func (p *Proxy) Close() {
+// close cuts every connection, and returns once nothing more will be recorded.
+func (p *proxy) close() {
 	p.mu.Lock()
 	conns := p.conns
 	p.conns = nil
@@ -102,8 +100,8 @@ func (p *Proxy) Close() {
 // A client is one connection from the sandbox.
 type client struct {
 	net.Conn
-	proxy  *Proxy
-	record Recorder
+	proxy  *proxy
+	record recorder
 }
 
 func (c *client) Close() error {
@@ -142,7 +140,7 @@ func closeWrite(conn net.Conn) error {
 // A doorway counts a listener's connections, and turns away those past the limit.
 type doorway struct {
 	net.Listener
-	proxy *Proxy
+	proxy *proxy
 }
 
 func (d doorway) Accept() (net.Conn, error) {
@@ -152,7 +150,7 @@ func (d doorway) Accept() (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		c := &client{conn, p, p.options.Recorder()}
+		c := &client{conn, p, p.options.recorder()}
 		p.mu.Lock()
 		admitted := p.conns != nil && len(p.conns) < maxConnections
 		if admitted {
@@ -171,8 +169,8 @@ func (d doorway) Accept() (net.Conn, error) {
 	}
 }
 
-// begin counts a request that Close must wait for, unless it is too late.
-func (p *Proxy) begin() bool {
+// begin counts a request that close must wait for, unless it is too late.
+func (p *proxy) begin() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.conns != nil {
@@ -181,7 +179,7 @@ func (p *Proxy) begin() bool {
 	return p.conns != nil
 }
 
-func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
+func (p *proxy) handle(w http.ResponseWriter, r *http.Request) {
 	if !p.begin() {
 		panic(http.ErrAbortHandler)
 	}
@@ -192,28 +190,4 @@ func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
 	} else {
 		p.forward(w, r, s)
 	}
-}
-
-var errRevoked = errors.New("the rule that allowed the connection is no longer in force")
-
-// whileAdmitted returns a context that ends with parent, or when a policy comes
-// into force that admits says no to.
-func (p *Proxy) whileAdmitted(parent context.Context, policy *Policy, admits func(*Policy) bool) (context.Context, func()) {
-	ctx, cancel := context.WithCancelCause(parent)
-	go func() {
-		for {
-			select {
-			case <-ctx.Done():
-				return
-			case <-policy.retired:
-			}
-			next := p.options.Policy()
-			if next == policy || !admits(next) {
-				cancel(errRevoked)
-				return
-			}
-			policy = next
-		}
-	}()
-	return ctx, func() { cancel(nil) }
 }

@@ -112,3 +112,39 @@ func TestStreamsPassUntilTheirRuleIsRevoked(t *testing.T) {
 		_ = reply.Body.Close()
 	}
 }
+
+// The client never reads, so the proxy is stuck in a write when the rule goes.
+func TestAReviewWaitsForWhatItEnds(t *testing.T) {
+	for _, next := range []string{"", strings.Replace(inspected, `credential = "key", `, "", 1)} {
+		w := newWorld(t, inspected, func(rw http.ResponseWriter, _ *http.Request) {
+			for block, err := make([]byte, 1<<16), error(nil); err == nil; {
+				_, err = rw.Write(block)
+			}
+		})
+		req, err := http.NewRequest("GET", "https://api.example.com/v1/a", nil)
+		check(t, err)
+		req.Header.Set("Authorization", placeholder)
+		reply, err := w.client.Do(req)
+		check(t, err)
+		for _, step := range []struct {
+			rules string
+			open  int
+		}{{inspected, 1}, {next, 0}} {
+			w.configure(step.rules)
+			w.running.mu.Lock()
+			if open := len(w.running.uses); open != step.open {
+				t.Errorf("under [%s], %d requests go on", step.rules, open)
+			}
+			w.running.mu.Unlock()
+		}
+		_ = reply.Body.Close()
+	}
+}
+
+func TestALongRequestDoesNotEscapeTheRecord(t *testing.T) {
+	w := newWorld(t, `{host = "example.com", port = 80, methods = ["GET"]}`, nil)
+	w.want("egress/request", strings.Repeat("M", 40<<10), "http://example.com/")
+	if !w.records[0].Clipped {
+		t.Error("the record is not marked as clipped")
+	}
+}

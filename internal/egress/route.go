@@ -39,7 +39,7 @@ type routes struct {
 	known map[routeKey]*route
 }
 
-func (p *Proxy) route(ctx context.Context, policy *Policy, r *rule, t target) (*route, error) {
+func (p *proxy) route(ctx context.Context, policy *Policy, r *rule, t target) (*route, error) {
 	key := routeKey{policy, t, r.Upstream, r.CA}
 	if known := p.routes.find(key); known != nil {
 		return known, nil

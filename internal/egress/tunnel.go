@@ -25,12 +25,12 @@ const (
 
 // connect answers a CONNECT. What follows is TLS that passes unread, TLS that
 // ends here, or plain HTTP, which some clients also send this way.
-func (p *Proxy) connect(w http.ResponseWriter, r *http.Request, c *client) {
+func (p *proxy) connect(w http.ResponseWriter, r *http.Request, c *client) {
 	_, buffered, err := http.NewResponseController(w).Hijack()
 	if err != nil {
 		return
 	}
-	v, policy := &visit{client: c}, p.options.Policy()
+	v, policy := &visit{client: c}, p.options.policy()
 	var open *rule
 	var addresses []netip.AddrPort
 	if v.target, err = parseTarget(r.RequestURI, 0); err == nil {
@@ -96,14 +96,14 @@ func checkName(hello *tls.ClientHelloInfo, t target) error {
 	return nil
 }
 
-func (p *Proxy) terminate(conn net.Conn, t target) (net.Conn, error) {
+func (p *proxy) terminate(conn net.Conn, t target) (net.Conn, error) {
 	secured := tls.Server(conn, &tls.Config{
 		NextProtos: []string{"http/1.1"}, SessionTicketsDisabled: true,
 		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 			if err := checkName(hello, t); err != nil {
 				return nil, err
 			}
-			return p.options.Authority.leaf(t.host)
+			return p.options.signer.leaf(t.host)
 		},
 	})
 	err := secured.HandshakeContext(p.ctx)
@@ -114,7 +114,7 @@ func (p *Proxy) terminate(conn net.Conn, t target) (net.Conn, error) {
 }
 
 // tunnel checks the name in the client's greeting, and then only copies.
-func (p *Proxy) tunnel(v *visit, policy *Policy, input *bufio.Reader, addresses []netip.AddrPort) error {
+func (p *proxy) tunnel(v *visit, policy *Policy, input *bufio.Reader, addresses []netip.AddrPort) error {
 	c := v.client
 	greeting, err := readGreeting(c, input, v.target)
 	if err != nil {
@@ -125,11 +125,11 @@ func (p *Proxy) tunnel(v *visit, policy *Policy, input *bufio.Reader, addresses 
 		open, _ := next.tunnelRule(v.target)
 		return open != nil
 	}
-	if !admits(p.options.Policy()) { // the client chose when to greet
-		return errRevoked
-	}
-	ctx, done := p.whileAdmitted(p.ctx, policy, admits)
+	ctx, done := c.whileAdmitted(p.ctx, policy, admits)
 	defer done()
+	if ctx.Err() != nil { // the client chose when to greet
+		return context.Cause(ctx)
+	}
 	v.address = addresses[0].String()
 	if err := v.allow(); err != nil {
 		return err

@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strconv"
 	"strings"
 
-	"agent-supervisor/audit"
 	"agent-supervisor/internal/escape"
 	"agent-supervisor/internal/fault"
 )
@@ -25,27 +23,20 @@ type visit struct {
 	credentials   []string
 }
 
-func (v *visit) write(r audit.Record) error {
-	r.Event, r.Detail = audit.EventEgress, map[string]string{}
-	for key, value := range map[string]string{
-		"host": v.host, "method": v.method, "path": v.path[:min(len(v.path), maxRecordedPath)],
-		"address": v.address, "credential": strings.Join(v.credentials, ","),
-	} {
-		if value != "" {
-			r.Detail[key] = value
-		}
+func (v *visit) write(outcome Outcome, rule, reason string) error {
+	entry := Entry{
+		Outcome: outcome, Rule: rule, Reason: reason, Host: v.host, Port: v.port, Method: v.method,
+		Path: v.path[:min(len(v.path), maxRecordedPath)], Clipped: len(v.path) > maxRecordedPath,
+		Address: v.address, Credential: strings.Join(v.credentials, ","),
 	}
-	if v.port != 0 {
-		r.Detail["port"] = strconv.Itoa(v.port)
-	}
-	r.Clipped = len(v.path) > maxRecordedPath
-	return v.client.record(r)
+	entry.clip()
+	return v.client.record(entry)
 }
 
 // allow records a visit before anything of it is sent.
 func (v *visit) allow() error {
 	reason := strings.TrimSpace(v.method + " " + v.String() + v.path[:min(len(v.path), 200)])
-	if err := v.write(audit.Record{Decision: "allow", Rule: v.rule, Reason: reason}); err != nil {
+	if err := v.write(Allowed, v.rule, reason); err != nil {
 		return &failure{"the audit log cannot be written, so nothing was sent", err}
 	}
 	return nil
@@ -75,7 +66,7 @@ func (v *visit) stop(err error) answer {
 	}
 	// If the log fails, nothing has been allowed.
 	if r, ok := errors.AsType[*refusal](err); ok {
-		_ = v.write(audit.Record{Decision: "deny", Layer: audit.LayerEgress, Rule: r.rule, Reason: r.Error()})
+		_ = v.write(Refused, r.rule, r.Error())
 		return answer{http.StatusForbidden, r.Error()}
 	}
 	// Other errors may quote the server, which may quote a key.
@@ -90,7 +81,7 @@ func (v *visit) stop(err error) answer {
 	if f.cause != nil {
 		reason += ": " + f.cause.Error()
 	}
-	_ = v.write(audit.Record{Status: "error", Rule: v.rule, Reason: reason})
+	_ = v.write(Failed, v.rule, reason)
 	return answer{http.StatusBadGateway, text}
 }
 

@@ -17,6 +17,7 @@ import (
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/core/approval"
+	"agent-supervisor/internal/egress/keeper"
 	"agent-supervisor/internal/gateway/chat"
 	"agent-supervisor/internal/store"
 )
@@ -32,8 +33,9 @@ func newParts(cfg *config.Config, version string, daemon bool) *parts {
 	c := &parts{redactor: &redactor{}}
 	c.redactor.learn(cfg)
 	c.log = &lazyLog{stateDir: cfg.StateDir, dir: cfg.AuditDir(), options: c.logOptions(cfg)}
+	proxy := keeper.New(cfg.StateDir, daemon, c.log.Append)
 	c.api = &api.API{
-		Pipeline:  core.New(cfg, core.Options{Log: c.log, Redact: c.redactor.redact, Pooled: daemon}),
+		Pipeline:  core.New(cfg, core.Options{Log: c.log, Redact: c.redactor.redact, Pooled: daemon, Egress: proxy}),
 		Log:       c.log,
 		Store:     store.New(filepath.Join(cfg.StateDir, store.FileName)),
 		Approvals: &approval.Queue{},

@@ -56,10 +56,10 @@ env = "KEY"
 	added := proxied.median() - direct.median()
 	addTarget("the proxy's added latency on a kept connection", "< 0.5 ms", fmt.Sprintf("%.2f ms", added), added < 0.5)
 
-	peak := func() string { return harness.ProcField(s.Cmd.Process.Pid, "status", "VmHWM") }
+	peak := func() string { return harness.ProcField(s.Worker("egress"), "status", "VmHWM") }
 	before := peak()
 	proxied, direct = measure(fmt.Sprint(mebibytes, " MiB over HTTPS"), "/large", 1)
 	rate := func(c *contender) float64 { return float64(mebibytes) * 1000 / c.median() }
-	addNote(fmt.Sprintf("The proxy carries %.0f MiB/s, and a direct connection %.0f MiB/s. The service's peak memory was %s before and %s after.",
+	addNote(fmt.Sprintf("The proxy carries %.0f MiB/s, and a direct connection %.0f MiB/s. The egress process's peak memory was %s before and %s after.",
 		rate(proxied), rate(direct), before, peak()))
 }

@@ -1,0 +1,152 @@
+package keeper
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"agent-supervisor/internal/core"
+	"agent-supervisor/internal/egress"
+	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/link"
+)
+
+// The limits on one sandbox's records. Past a burst they are slowed, not lost.
+const (
+	allowedPerSecond = 5000
+	allowedBurst     = 5000
+	// These are twice what the proxy allows itself.
+	othersPerSecond = 40
+	othersBurst     = 1000
+	// maxCommands is how many of the last commands that connected can still have records.
+	maxCommands = 256
+)
+
+const (
+	retryPause   = 20 * time.Millisecond
+	failurePause = time.Second
+)
+
+var errUnknown = fault.Forbidden.Of(errors.New("no such sandbox, or no such command in it"))
+
+// A sandbox is one whose socket the process has been given.
+type sandbox struct {
+	running         func() (core.EgressCommand, bool)
+	allowed, others *rate.Limiter
+
+	mu       sync.RWMutex
+	commands []core.EgressCommand // the newest last
+	stopped  bool
+}
+
+// Serve hands a sandbox's socket to the process, and to each that follows it.
+// Between two, connections wait in the socket's queue.
+func (k *Keeper) Serve(listener net.Listener, agent string, running func() (core.EgressCommand, bool)) (stop func(), err error) {
+	socket, ok := listener.(interface{ File() (*os.File, error) })
+	if !ok {
+		return nil, fmt.Errorf("the sandbox's listener is a %T, and no socket", listener)
+	}
+	file, err := socket.File()
+	if err != nil {
+		return nil, fmt.Errorf("cannot give the sandbox its proxy: %w", err)
+	}
+	id, box := k.lastID.Add(1), &sandbox{
+		running: running, allowed: rate.NewLimiter(allowedPerSecond, allowedBurst), others: rate.NewLimiter(othersPerSecond, othersBurst),
+	}
+	k.sandboxes.Store(id, box)
+	// A command that outlasts the last rule still gets its refusals.
+	release := k.worker.Hold()
+	ctx, cancel := context.WithCancel(context.Background())
+	var attached sync.WaitGroup
+	attached.Go(func() {
+		k.attach(ctx, egress.Sandbox{Files: link.Files{Files: []*os.File{file}}, ID: id, Agent: agent})
+	})
+	return func() {
+		cancel()
+		attached.Wait()
+		k.sandboxes.Delete(id)
+		box.mu.Lock()
+		box.commands, box.stopped = nil, true
+		box.mu.Unlock()
+		_ = file.Close()
+		release()
+	}, nil
+}
+
+func (k *Keeper) attach(ctx context.Context, box egress.Sandbox) {
+	for warned := false; ctx.Err() == nil; {
+		pause := retryPause
+		// The worker itself reports a process that does not start.
+		if line, err := k.worker.Line(ctx); err == nil {
+			if _, err = egress.Attach.Call(ctx, line, box); ctx.Err() == nil && !errors.Is(err, link.ErrLost) {
+				if pause = failurePause; !warned {
+					slog.Error("the egress process does not serve a sandbox", "agent", box.Agent, "error", fmt.Sprintf("%.200v", err))
+				}
+				warned = true
+			}
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (k *Keeper) sandbox(id uint64) (*sandbox, error) {
+	if box, ok := k.sandboxes.Load(id); ok {
+		return box.(*sandbox), nil
+	}
+	return nil, errUnknown
+}
+
+// accepted ties a connection to the command that runs now, since its records may
+// come when the next one does.
+func (k *Keeper) accepted(_ context.Context, id uint64) (string, error) {
+	box, err := k.sandbox(id)
+	if err != nil {
+		return "", err
+	}
+	box.mu.Lock()
+	defer box.mu.Unlock()
+	command, ok := box.running()
+	if !ok || box.stopped {
+		return "", errUnknown
+	}
+	if n := len(box.commands); n == 0 || box.commands[n-1].ID != command.ID {
+		box.commands = append(box.commands[max(0, n+1-maxCommands):], command)
+	}
+	return command.ID, nil
+}
+
+func (k *Keeper) record(ctx context.Context, report egress.Report) (none link.None, err error) {
+	box, err := k.sandbox(report.Sandbox)
+	if err != nil {
+		return none, err
+	}
+	record, err := report.Record()
+	if err != nil {
+		return none, fault.Invalid.Of(err)
+	}
+	limiter := box.others
+	if report.Outcome == egress.Allowed {
+		limiter = box.allowed
+	}
+	if err := limiter.Wait(ctx); err != nil {
+		return none, err
+	}
+	box.mu.RLock()
+	defer box.mu.RUnlock()
+	for i := len(box.commands) - 1; i >= 0; i-- {
+		if command := box.commands[i]; command.ID == report.Command {
+			return none, command.Record(record)
+		}
+	}
+	return none, errUnknown
+}

@@ -1,0 +1,94 @@
+package egress
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+
+	"agent-supervisor/internal/link"
+	"agent-supervisor/internal/worker"
+)
+
+// maxAsking keeps one sandbox from using up the calls that the monitor takes at once.
+const maxAsking = 4
+
+// Role is the egress process. It opens no file: the monitor sends what it needs.
+var Role = worker.Role{Name: "egress", Run: func(monitor *link.Line) {
+	e := &process{monitor: monitor}
+	e.policies.Store(&map[string]*Policy{})
+	e.signer = newSigner(func() ([]byte, error) { return Root.Call(context.Background(), monitor, link.None{}) })
+	monitor.Serve(context.Background(), worker.Ping(), Configure.Handler(e.configure), Attach.Handler(e.attach))
+}}
+
+// A process has a proxy for each sandbox that the monitor has handed over.
+type process struct {
+	monitor  *link.Line
+	signer   *signer
+	policies atomic.Pointer[map[string]*Policy]
+	proxies  sync.Map // with *proxy as keys
+}
+
+func (e *process) configure(_ context.Context, s *Settings) (link.None, error) {
+	policies := map[string]*Policy{}
+	for agent := range s.Rules {
+		policies[agent] = s.policy(agent)
+	}
+	e.policies.Store(&policies)
+	var reviews sync.WaitGroup
+	for p := range e.proxies.Range {
+		reviews.Go(p.(*proxy).review)
+	}
+	reviews.Wait()
+	return link.None{}, nil
+}
+
+func (e *process) attach(ctx context.Context, box Sandbox) (link.None, error) {
+	if len(box.Files.Files) != 1 {
+		return link.None{}, errors.New("a sandbox came without its socket")
+	}
+	listener, err := net.FileListener(box.Files.Files[0])
+	if _ = box.Files.Files[0].Close(); err != nil {
+		return link.None{}, err
+	}
+	noRules, asking := &Policy{agent: box.Agent}, make(chan struct{}, maxAsking)
+	p := newProxy(listener, options{
+		signer: e.signer,
+		policy: func() *Policy {
+			if policy := (*e.policies.Load())[box.Agent]; policy != nil {
+				return policy
+			}
+			return noRules
+		},
+		recorder: func() recorder {
+			command, err := Accepted.Call(e.monitor, box.ID)
+			return func(entry Entry) error {
+				if err != nil {
+					return err
+				}
+				asking <- struct{}{}
+				defer func() { <-asking }()
+				_, err := Record.Call(e.monitor, Report{box.ID, command, entry})
+				return err
+			}
+		},
+	}, e.network())
+	// It is known to configure before it can admit anything.
+	e.proxies.Store(p, nil)
+	defer e.proxies.Delete(p)
+	p.start()
+	<-ctx.Done()
+	p.close()
+	return link.None{}, nil
+}
+
+func (e *process) network() network {
+	return network{
+		lookup:    func(ctx context.Context, _, host string) ([]netip.Addr, error) { return worker.Lookup(ctx, host) },
+		dial:      (&net.Dialer{Timeout: dialTimeout}).DialContext,
+		addresses: net.InterfaceAddrs,
+		listening: func(port int) (bool, error) { return OwnPort.Call(e.monitor, port) },
+	}
+}

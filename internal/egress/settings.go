@@ -1,0 +1,62 @@
+package egress
+
+import (
+	"net"
+
+	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/fault"
+)
+
+// Settings is all that the proxy is told of a configuration.
+type Settings struct {
+	// Rules has only the agents with some.
+	Rules map[string][]config.Egress
+	// Keys has only the credentials that a rule names.
+	Keys map[string]Key
+	// OwnPorts are those on which the configuration has the supervisor listen.
+	OwnPorts []string
+}
+
+// A Key is a credential as it was read.
+type Key struct {
+	// Value is "" if the file could not be read.
+	Header, Value string
+
+	// These stay in the monitor.
+	env string
+	err error
+}
+
+// ReadSettings reads the keys that a configuration's rules name.
+func ReadSettings(cfg *config.Config) *Settings {
+	s := &Settings{Rules: map[string][]config.Egress{}, Keys: map[string]Key{}}
+	for name, agent := range cfg.Agents {
+		for _, e := range agent.Egress {
+			s.Rules[name] = agent.Egress
+			if _, read := s.Keys[e.Credential]; !read && e.Credential != "" {
+				s.Keys[e.Credential] = readKey(e.Credential, cfg.Credentials[e.Credential])
+			}
+		}
+	}
+	listeners := []string{cfg.Console.Listen}
+	if channel := cfg.Channels.HTTP; channel != nil {
+		listeners = append(listeners, channel.Listen)
+	}
+	if channel := cfg.Channels.Webhook; channel != nil {
+		listeners = append(listeners, channel.Listen)
+	}
+	for _, listener := range listeners {
+		if _, port, err := net.SplitHostPort(listener); err == nil {
+			s.OwnPorts = append(s.OwnPorts, port)
+		}
+	}
+	return s
+}
+
+func readKey(name string, table config.Credential) Key {
+	key := Key{Header: table.Header, env: table.Env}
+	if key.Value, key.err = config.ReadSecret(table.File); key.err != nil {
+		key.err = fault.Errorf("credentials.%s: %w", name, key.err).Hint("put the key in that file, and reload")
+	}
+	return key
+}
