@@ -166,6 +166,7 @@ func (spec *Spec) confinement(layout *wire.Layout, plan cgroupPlan) *wire.Confin
 		Write:      []string{"/tmp", "/dev/shm"},
 		Exec:       spec.Executables,
 		ListenPort: spec.ListenPort,
+		CheckExecs: spec.CheckExecs,
 	}
 	for _, source := range layout.Sources {
 		c.Read = append(c.Read, source.Target)

@@ -59,6 +59,7 @@ type job struct {
 	programs []Program
 	streams  *streams
 	watch    *watch
+	checked  *checked // nil unless execs are checked
 
 	// As they were at its start.
 	alone                  bool
@@ -67,6 +68,9 @@ type job struct {
 }
 
 func (s *Sandbox) newJob(ctx context.Context, cmd *Command) (*job, error) {
+	if (s.gate == nil) != (cmd.Checker == nil) {
+		return nil, errors.New("a command has a Checker if its sandbox has CheckExecs, and only then")
+	}
 	l, err := s.takeLane(ctx)
 	if err != nil {
 		return nil, err
@@ -79,12 +83,17 @@ func (s *Sandbox) newJob(ctx context.Context, cmd *Command) (*job, error) {
 	if j.streams, err = openStreams(ctx, l, cmd); err == nil {
 		err = s.quotas.begin(j.alone)
 	}
+	if err == nil && s.gate != nil {
+		j.checked, err = s.gate.admit(ctx, l.id, cmd)
+	}
 	if err != nil {
 		j.close()
 		return nil, err
 	}
 	j.oomKills, j.refusedForks = s.oomKills.mark(j.alone), s.refusedForks.mark(j.alone)
-	j.watch = l.watch(ctx, cmd.Timeout)
+	if j.watch = l.watch(ctx, cmd.Timeout); j.checked != nil {
+		j.checked.begin(j.watch)
+	}
 	return j, nil
 }
 
@@ -126,6 +135,11 @@ func (j *job) relay(ctx context.Context) (Result, error) {
 func (j *job) finish(ctx context.Context, reply *wire.Reply, err error) (Result, error) {
 	defer j.close()
 	s := j.lane.s
+	if j.checked != nil {
+		if j.checked.finish(); err == nil {
+			reply.Refused, err = j.checked.refused, j.checked.blind
+		}
+	}
 	cause, err := j.watch.end(err)
 	// Both are always read, or the next command would be blamed.
 	oom, forks := s.oomKills.read() > j.oomKills, s.refusedForks.read() > j.refusedForks

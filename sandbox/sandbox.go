@@ -32,6 +32,7 @@ type Sandbox struct {
 	quotas                 quotas
 	oomKills, refusedForks counter
 	listener               net.Listener
+	gate                   *gate // nil unless execs are checked
 	initEnd, initLog       *os.File
 
 	turn chan struct{} // holds a token during Run
@@ -168,6 +169,7 @@ func (s *Sandbox) release() {
 	for _, l := range s.lanes {
 		l.close()
 	}
+	s.gate.close()
 	wire.Close(s.control)
 	s.views.close()
 	for _, held := range s.stageLocks {

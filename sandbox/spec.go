@@ -65,7 +65,10 @@ type Spec struct {
 	Executables []string
 	// AnyExecutable lets every readable file be executed.
 	AnyExecutable bool
-	Limits        Limits
+	// CheckExecs puts every exec, at any depth, to its command's Checker. It
+	// takes Linux 5.19 and seccomp's listener.
+	CheckExecs bool
+	Limits     Limits
 	// RequireLandlock and RequireCgroup turn a missing layer into an error.
 	RequireLandlock, RequireCgroup bool
 	// Files are extra read-only files, keyed by an absolute path under /etc.
@@ -122,6 +125,8 @@ type Command struct {
 	// Terminal gives the command a pseudo-terminal of its own, relayed over
 	// Stdin and Stdout.
 	Terminal *Terminal
+	// Checker must be set if the sandbox has Spec.CheckExecs, and only then.
+	Checker Checker
 }
 
 // Terminal describes a command's pseudo-terminal.

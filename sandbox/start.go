@@ -93,6 +93,9 @@ func (s *Sandbox) build(ctx context.Context, spec *Spec, layout *wire.Layout) er
 	if launchErr := <-started; launchErr != nil && (err == nil || errors.Is(err, ErrClosed)) {
 		err = launchErr
 	}
+	if err == nil && s.gate != nil {
+		err = s.gate.open()
+	}
 	if err != nil {
 		return explainStart(fmt.Errorf("%w%s", err, s.lastWords()))
 	}
@@ -206,9 +209,16 @@ func (s *Sandbox) confine(c *wire.Confinement, filters func() ([][]byte, error))
 	if reply.Deaf {
 		s.missing = append(s.missing, "seccomp-listener")
 	}
-	if len(fds) != 1+min(c.ListenPort, 1) {
+	wanted := 1 + min(c.ListenPort, 1)
+	if c.CheckExecs {
+		wanted++
+	}
+	if len(fds) != wanted {
 		wire.Close(fds...)
 		return errProtocol
+	}
+	if c.CheckExecs {
+		s.gate = &gate{s: s, listener: fds[wanted-1]}
 	}
 	s.manager.host.offerBinary(fds[0])
 	if c.ListenPort != 0 {

@@ -35,18 +35,20 @@ const (
 // watch guards one request from timers, so that it holds while the caller's
 // goroutine is blocked, on init or in a slow writer.
 type watch struct {
-	lane     *lane
-	began    time.Time
-	unhook   func() bool
-	deadline time.Time // zero for none
+	lane   *lane
+	began  time.Time
+	unhook func() bool
 
-	mu     sync.Mutex
-	timer  *time.Timer
-	sent   bool // the request is out, so a kill may follow it
-	over   bool
-	cause  string
-	asked  time.Time
-	broken error // why the whole sandbox was killed
+	mu       sync.Mutex
+	timer    *time.Timer
+	deadline time.Time // zero for none
+	pauses   int
+	paused   time.Time // since when, if there are pauses
+	sent     bool      // the request is out, so a kill may follow it
+	over     bool
+	cause    string
+	asked    time.Time
+	broken   error // why the whole sandbox was killed
 }
 
 func (l *lane) watch(ctx context.Context, timeout time.Duration) *watch {
@@ -66,10 +68,27 @@ func (w *watch) nextPatrol() time.Duration {
 	if len(w.lane.s.quotas) == 0 && time.Since(w.began) > patrolSeldom {
 		every = patrolSeldom
 	}
-	if w.deadline.IsZero() || w.cause != "" {
+	if w.deadline.IsZero() || w.cause != "" || w.pauses > 0 {
 		return every
 	}
 	return min(every, time.Until(w.deadline))
+}
+
+// pause stops the timeout's clock until resume is called.
+func (w *watch) pause() (resume func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.pauses++; w.pauses == 1 {
+		w.paused = time.Now()
+	}
+	return func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if w.pauses--; w.pauses == 0 && !w.deadline.IsZero() {
+			w.deadline = w.deadline.Add(time.Since(w.paused))
+			w.timer.Reset(w.nextPatrol())
+		}
+	}
 }
 
 // send sends the request, followed by any kill that was asked for meanwhile.
@@ -134,7 +153,7 @@ func (w *watch) patrol() {
 	if full != "" {
 		w.stopLocked(full)
 	}
-	if !w.deadline.IsZero() && !time.Now().Before(w.deadline) {
+	if !w.deadline.IsZero() && w.pauses == 0 && !time.Now().Before(w.deadline) {
 		w.stopLocked(causeTimeout)
 	}
 	if stat, err := system.Stat(w.lane.s.pid); err == nil && stat.State == system.Stopped {

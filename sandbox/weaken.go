@@ -12,8 +12,8 @@ import (
 )
 
 // weakened reports whether SUPERVISOR_WEAKEN, a list with commas, takes the
-// layer away: namespaces, seccomp, landlock or cgroup. It exists to prove that
-// the isolation tests can fail.
+// layer away: namespaces, seccomp, landlock, cgroup, or the proof of a checked
+// exec. It exists to prove that the isolation tests can fail.
 func weakened(layer string) bool {
 	return slices.Contains(strings.Split(os.Getenv("SUPERVISOR_WEAKEN"), ","), layer)
 }

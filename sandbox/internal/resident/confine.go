@@ -28,11 +28,15 @@ func (s *server) setUp() error {
 		return errors.New("the first request does not confine")
 	}
 	fds, err := export(request.Confinement.ListenPort)
-	defer wire.Close(fds...)
 	if err == nil {
 		err = s.confine(request.Confinement)
 	}
-	return errors.Join(err, answer(wire.ControlFD, &request, &wire.Reply{Deaf: s.refusals < 0 && len(request.Confinement.Filters) > 0}, err, fds...))
+	reply := &wire.Reply{Deaf: s.refusals < 0 && len(request.Confinement.Filters) > 0}
+	if request.Confinement.CheckExecs && s.refusals >= 0 {
+		fds, s.refusals = append(fds, s.refusals), -1
+	}
+	defer wire.Close(fds...)
+	return errors.Join(err, answer(wire.ControlFD, &request, reply, err, fds...))
 }
 
 // export opens what the supervisor wants from inside: the sealed binary, for
@@ -69,7 +73,9 @@ func (s *server) confine(c *wire.Confinement) (err error) {
 	if s.oom, err = openOOMScore(); err != nil {
 		return fmt.Errorf("open the OOM score: %w", err)
 	}
-	s.trees = openTrees()
+	if s.trees = openTrees(); c.CheckExecs && s.trees.tag(0) != nil {
+		return errors.New("checking children takes an unlimited hard limit on file locks (ulimit -Hx)")
+	}
 	// Commands share init's uid. This keeps them from its memory and
 	// descriptors and, with hidepid, from seeing it at all.
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {

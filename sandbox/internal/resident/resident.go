@@ -166,6 +166,9 @@ func (s *server) handle(l *lane, request *wire.Request, fds []int) error {
 		return fmt.Errorf("request %d came during a command", op)
 	case op == wire.OpRun:
 		return s.start(l, request, fds)
+	case op == wire.OpRename && request.Call != nil:
+		s.prepareRename(s.commandOf(int(request.Call.Pid)), request.Call)
+		return answer(l.socket, request, &wire.Reply{}, nil)
 	case op == wire.OpTerminal:
 		pair, err := openTerminal()
 		defer wire.Close(pair...)

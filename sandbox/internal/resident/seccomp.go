@@ -17,9 +17,12 @@ func loadFilters(c *wire.Confinement, tagKey uint64) (listener int, err error) {
 	for i, program := range c.Filters {
 		if i == 0 {
 			program = append(guardTags(tagKey), program...)
-			listener, err = listen(program, c.MovesFolders)
+			listener, err = listen(program, c)
 			// Under a container manager that has a listener there can be
 			// no second. The kernel then refuses by itself, uncounted.
+			if errors.Is(err, unix.EBUSY) && c.CheckExecs {
+				return -1, errors.New("checking children takes seccomp's listener, which a container manager holds")
+			}
 			if !errors.Is(err, unix.EBUSY) {
 				if err != nil {
 					return -1, err
@@ -34,13 +37,19 @@ func loadFilters(c *wire.Confinement, tagKey uint64) (listener int, err error) {
 	return listener, nil
 }
 
-func listen(program []byte, renames bool) (int, error) {
-	if renames {
+func listen(program []byte, c *wire.Confinement) (int, error) {
+	if c.CheckExecs {
+		program = append(reportExecs(), program...)
+	}
+	if c.MovesFolders {
 		program = append(reportRenames(), program...)
 	}
 	// From Linux 5.19, a signal no longer interrupts a call that init has taken up.
 	listener, err := loadFilter(program, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
 	if errors.Is(err, unix.EINVAL) {
+		if c.CheckExecs {
+			return -1, errors.New("checking children takes Linux 5.19 or later")
+		}
 		listener, err = loadFilter(program, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
 	}
 	if err == nil { // from 6.6, and it only saves time
@@ -82,6 +91,18 @@ func guardTags(key uint64) []byte {
 		{Code: load, K: sixthAt + highHalf},
 		{Code: jumpIfEqual, K: uint32(key >> 32), Jt: 1},
 		{Code: decide, K: unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM)},
+	})
+}
+
+// reportExecs sends each exec to the listener.
+func reportExecs() []byte {
+	return prelude([]unix.SockFilter{
+		{Code: load, K: archAt},
+		{Code: jumpIfEqual, K: wire.AuditArch, Jf: 4},
+		{Code: load, K: callAt},
+		{Code: jumpIfEqual, K: unix.SYS_EXECVE, Jt: 1},
+		{Code: jumpIfEqual, K: unix.SYS_EXECVEAT, Jf: 1},
+		{Code: decide, K: unix.SECCOMP_RET_USER_NOTIF},
 	})
 }
 

@@ -39,6 +39,19 @@ func (c *Call) IsRename() bool {
 	return c.Number == SysRename || c.Number == unix.SYS_RENAMEAT || c.Number == unix.SYS_RENAMEAT2
 }
 
+// IsExec reports whether it is either of the calls that execute.
+func (c *Call) IsExec() bool { return c.Number == unix.SYS_EXECVE || c.Number == unix.SYS_EXECVEAT }
+
+// Waiting reports whether the caller still waits for the answer.
+func (c *Call) Waiting(listener int) bool {
+	for {
+		_, _, errno := unix.RawSyscall(unix.SYS_IOCTL, uintptr(listener), unix.SECCOMP_IOCTL_NOTIF_ID_VALID, uintptr(unsafe.Pointer(&c.ID)))
+		if errno != unix.EINTR {
+			return errno == 0
+		}
+	}
+}
+
 // Allow lets the call go on, with whatever its arguments point to by then.
 func (c *Call) Allow(listener int) { c.answer(listener, 0, unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE) }
 

@@ -35,7 +35,7 @@ type Op uint8
 // Every request but OpLane, OpKill and OpSignal gets one reply, with its ID.
 const (
 	OpBuild    Op = iota + 1 // in: source trees; out: the scratch folder, then each overlay
-	OpConfine                // out: the binary, then the listener if any
+	OpConfine                // out: the binary, then the socket and seccomp's listener if any
 	OpRun                    // in: stdout, stderr, then stdin if any
 	OpKill                   // ends the lane's command, if it has one
 	OpTerminal               // out: a new pseudo-terminal's master and slave
@@ -45,6 +45,7 @@ const (
 	OpWrite
 	OpLane   // in: the socket
 	OpSignal // signals the lane's command, if it has one
+	OpRename // prepares for a rename that the supervisor holds
 )
 
 // Request is a message from the supervisor.
@@ -53,6 +54,7 @@ type Request struct {
 	ID            uint32         `json:",omitempty"`
 	Announce      bool           `json:",omitempty"` // a reply with Started comes first, if the command starts
 	Signal        syscall.Signal `json:",omitempty"`
+	Call          *Call          `json:",omitempty"`
 	Layout        *Layout        `json:",omitempty"`
 	Confinement   *Confinement   `json:",omitempty"`
 	Programs      []Program      `json:",omitempty"`
@@ -117,6 +119,7 @@ type Confinement struct {
 	MaxProcesses, MaxFileSize uint64   // resource limits; 0 leaves one as it is
 	ListenPort                int
 	MovesFolders              bool // init sees each rename first
+	CheckExecs                bool // each exec is held, and init gives seccomp's listener up
 }
 
 // Program is one stage of a command.
