@@ -12,7 +12,7 @@ export GO VERSION
 # libcontainer, libseccomp and SQLite are partly C.
 export CGO_ENABLED := 1
 
-.PHONY: build test lint demo apparmor bench stress fuzz test-layers test-ollama test-mcp test-arm64 deb install uninstall clean help
+.PHONY: build test lint demo apparmor bench stress fuzz test-layers test-projects test-ollama test-mcp test-arm64 deb install uninstall clean help
 # Targets install packages and share the machine's cores; none gains from -j.
 .NOTPARALLEL:
 
@@ -49,6 +49,10 @@ fuzz: build ## run each fuzz target for FUZZTIME
 test-layers: build ## take each layer of the sandbox away, and see which tests notice
 	@scripts/need test
 	$(GO) test -tags layers -count=1 -timeout 30m -v $(TESTFLAGS) ./tests/layers
+
+test-projects: build ## run real projects' own tests outside and inside (PROJECTS=ci for one a language)
+	@scripts/need projects
+	$(GO) test -tags projects -count=1 -timeout 90m -v $(TESTFLAGS) ./tests/projects
 
 test-ollama: build ## drive the binary against a real Ollama server
 	scripts/with-tool ollama $(GO) test -tags ollama -count=1 -timeout 15m -v $(TESTFLAGS) ./tests/ollama
