@@ -4,6 +4,7 @@ package projects
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -21,7 +22,7 @@ const (
 	pytest    format = `^(?P<name>\S+::.*) (?P<result>PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS)\b`
 	tap       format = `^\s*(?P<result>ok|not ok) \d+ (?:- )?(?P<name>.*?)(?: # (?:(?P<skip>SKIP|skip)|time=).*)?$`
 	cargoTest format = `^test (?P<name>.*) \.\.\. (?P<result>ok|FAILED|ignored)`
-	surefire  format = `^\[\w+\] (?P<name>\S+\.\w[^,]*?) +(?:-- )?Time elapsed: [\d.]+ s(?: +<<< (?P<result>\w+)!)?$`
+	surefire  format = `^\[\w+\] (?P<name>\S+\.\w[^,\n]*?) +(?:-- )?Time elapsed: [\d.]+ s(?: +<<< (?P<result>\w+)!)?$`
 	automake  format = `^(?P<result>PASS|FAIL|SKIP|XFAIL|XPASS|ERROR): (?P<name>\S+)$`
 	ctest     format = `Test +#\d+: (?P<name>\S+) \.+[ *]*(?P<result>\w+)`
 	ninjaTest format = `^\[\d+/\d+\] (?P<name>\w+\.\w+)$(?:\n\*\*\* (?P<result>Failure))?`
@@ -75,12 +76,12 @@ func TestFormats(t *testing.T) {
 		pytest:    "t.py::a[x y] PASSED  [ 50%]\nt.py::b FAILED  [100%]\nFAILED t.py::b - assert\n",
 		tap:       "ok 1 - a # time=3ms\nnot ok 2 a\nok 3 - c # SKIP no tty\n",
 		cargoTest: "test a ... ok\ntest b ... FAILED\ntest result: FAILED. 1 passed\n",
-		surefire:  "[ERROR] Tests run: 2, Failures: 1, Time elapsed: 0.1 s <<< FAILURE! -- in p.T\n[INFO] p.T.a -- Time elapsed: 0.01 s\n[ERROR] p.T.b  Time elapsed: 0 s  <<< FAILURE!\n",
+		surefire:  "[ERROR] Tests run: 2, Failures: 1, Time elapsed: 0.1 s <<< FAILURE! -- in p.T\n[INFO] p.T skipped\n[INFO] p.T.a -- Time elapsed: 0.01 s\n[ERROR] p.T.b  Time elapsed: 0 s  <<< FAILURE!\n",
 		automake:  "PASS: tests/a\nFAIL: tests/b\n# FAIL:  1\n",
 		ctest:     "1/2 Test #1: a ......   Passed    0.1 sec\n2/2 Test #2: b ......***Failed    0.1 sec\n",
 		ninjaTest: "[1/2] T.A\n[2/2] T.B\n*** Failure in b_test.cc:574\nbuild_res\n",
 	} {
-		if r := f.parse(output); r.count("pass") != 1 || r.count("fail") != 1 {
+		if r := f.parse(output); r.count("pass") != 1 || r.count("fail") != 1 || strings.Contains(fmt.Sprint(r), "\n") {
 			t.Errorf("got %v from\n%s", r, output)
 		}
 	}
