@@ -72,7 +72,7 @@ func TestImportsOfTheSandboxAreThePipelines(t *testing.T) {
 			importers = append(importers, pkg)
 		}
 	}
-	if !slices.Equal(importers, []string{"internal/core"}) {
-		t.Errorf("the sandbox is imported by %v, want only internal/core", importers)
+	if !slices.Equal(importers, []string{"internal/core/runner"}) {
+		t.Errorf("the sandbox is imported by %v, want only internal/core/runner", importers)
 	}
 }

@@ -1,9 +1,11 @@
 package tests
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 
 	"agent-supervisor/tests/internal/harness"
@@ -202,4 +204,38 @@ func TestDependenciesDoNotCrowdOutTheSearchForSecrets(t *testing.T) {
 	in.Write("workspace/apps/web/config/.env", "canary")
 	in.Write("workspace/apps/web/config/plain", "canary")
 	in.Exec("-c", "grep -rl canary apps").Want(t, "apps/web/config/plain\n")
+}
+
+func TestStatusListsSandboxesAndProcessesWithTheirOwners(t *testing.T) {
+	in := harness.New(t)
+	in.Configure(harness.DefaultAgent + patient())
+	s := in.Serve()
+	type object struct {
+		ID, State, Sandbox, Command string
+		Owner                       struct{ Agent, Channel, Session string }
+	}
+	list := func() (status struct{ Sandboxes, Processes []object }) {
+		_, body := s.Do("GET", "/v1/status", "")
+		harness.Check(t, json.Unmarshal([]byte(body), &status))
+		return status
+	}
+	inSession(in, "quiet", "true").Want(t, "")
+	client := in.Start("exec", "--session", "busy", "--", "sleep", "600")
+	waitForProgram(t, s, "sleep")
+	status := list()
+	if len(status.Sandboxes) != 2 || len(status.Processes) != 1 {
+		t.Fatalf("%+v", status)
+	}
+	quiet, busy, process := status.Sandboxes[0], status.Sandboxes[1], status.Processes[0]
+	if quiet.State != "idle" || quiet.Owner.Session != "quiet" || busy.State != "running" || busy.ID == quiet.ID ||
+		process.State != "running" || process.Sandbox != busy.ID || process.Owner != busy.Owner || process.Command != "sleep 600" {
+		t.Errorf("%+v", status)
+	}
+	harness.WantAll(t, in.Run("audit", "list", "--json").Stdout, `"id":"`+process.ID+`"`)
+	client.Signal(syscall.SIGINT)
+	in.Run("session", "reset", "--session", "quiet").WantCode(t, 0)
+	harness.WaitFor(t, "the process and the reset sandbox to go", func() bool {
+		status = list()
+		return len(status.Processes) == 0 && len(status.Sandboxes) == 1
+	})
 }

@@ -6,6 +6,8 @@ import (
 	"os"
 	"runtime"
 	"time"
+
+	"agent-supervisor/internal/core"
 )
 
 func init() {
@@ -28,16 +30,18 @@ func (*API) health(w http.ResponseWriter, _ *http.Request) error {
 type Status struct {
 	Version string `json:"version"`
 	// Running is whether a service answered; PID and Goroutines are its own.
-	Running    bool            `json:"running"`
-	PID        int             `json:"pid,omitempty"`
-	Goroutines int             `json:"goroutines,omitempty"`
-	Config     string          `json:"config"`
-	StateDir   string          `json:"state_dir"`
-	Socket     string          `json:"socket"`
-	Log        string          `json:"log"`
-	Agents     []AgentStatus   `json:"agents"`
-	Sessions   []SessionStatus `json:"sessions"`
-	Waiting    []Waiting       `json:"waiting"`
+	Running    bool               `json:"running"`
+	PID        int                `json:"pid,omitempty"`
+	Goroutines int                `json:"goroutines,omitempty"`
+	Config     string             `json:"config"`
+	StateDir   string             `json:"state_dir"`
+	Socket     string             `json:"socket"`
+	Log        string             `json:"log"`
+	Agents     []AgentStatus      `json:"agents"`
+	Sessions   []SessionStatus    `json:"sessions"`
+	Sandboxes  []core.SandboxInfo `json:"sandboxes"`
+	Processes  []core.ProcessInfo `json:"processes"`
+	Waiting    []Waiting          `json:"waiting"`
 }
 
 // AgentStatus describes a configured agent.
@@ -78,6 +82,7 @@ func (a *API) Status(ctx context.Context) (Status, error) {
 		Version: a.Version, Running: a.Daemon != nil, Config: cfg.Path, StateDir: cfg.StateDir,
 		Socket: cfg.Channels.Socket.Path, Log: cfg.AuditDir(), Sessions: []SessionStatus{}, Waiting: []Waiting{},
 	}
+	status.Sandboxes, status.Processes = a.Pipeline.Objects()
 	if status.Running {
 		status.PID, status.Goroutines = os.Getpid(), runtime.NumGoroutine()
 	}

@@ -17,9 +17,9 @@ import (
 func init() {
 	routes = append(routes,
 		route{"POST /v1/workspace/diff", operator, (*API).diffStage},
-		route{"POST /v1/workspace/apply", operator, changeStage(core.WriteStage, (*workspace.Stage).Apply)},
-		route{"POST /v1/workspace/undo", operator, changeStage(core.WriteStage, (*workspace.Stage).Undo)},
-		route{"POST /v1/workspace/discard", operator, changeStage(core.DropStage, (*workspace.Stage).Discard)},
+		route{"POST /v1/workspace/apply", operator, changeStage(core.WriteStage, (*core.Stage).Apply)},
+		route{"POST /v1/workspace/undo", operator, changeStage(core.WriteStage, (*core.Stage).Undo)},
+		route{"POST /v1/workspace/discard", operator, changeStage(core.DropStage, (*core.Stage).Discard)},
 	)
 	waitingSources = append(waitingSources, (*API).waitingStages)
 }
@@ -34,7 +34,7 @@ type WorkspaceRequest struct {
 }
 
 // onStage answers with what do makes of the stage that a request names.
-func onStage[T any](a *API, w http.ResponseWriter, r *http.Request, use core.StageUse, do func(*workspace.Stage, who.Caller, workspace.Options) (T, error)) error {
+func onStage[T any](a *API, w http.ResponseWriter, r *http.Request, use core.StageUse, do func(*core.Stage, who.Caller, workspace.Options) (T, error)) error {
 	body, err := readJSON[WorkspaceRequest](w, r)
 	if err != nil {
 		return err
@@ -47,7 +47,7 @@ func onStage[T any](a *API, w http.ResponseWriter, r *http.Request, use core.Sta
 		return err
 	}
 	var answer T
-	err = a.Pipeline.WithStage(r.Context(), caller, use, func(stage *workspace.Stage, owner who.Caller) (err error) {
+	err = a.Pipeline.WithStage(r.Context(), caller, use, func(stage *core.Stage, owner who.Caller) (err error) {
 		answer, err = do(stage, owner, body.Options)
 		return err
 	})
@@ -60,7 +60,7 @@ func onStage[T any](a *API, w http.ResponseWriter, r *http.Request, use core.Sta
 }
 
 func (a *API) diffStage(w http.ResponseWriter, r *http.Request) error {
-	return onStage(a, w, r, core.ReadStage, func(stage *workspace.Stage, owner who.Caller, options workspace.Options) (workspace.Diff, error) {
+	return onStage(a, w, r, core.ReadStage, func(stage *core.Stage, owner who.Caller, options workspace.Options) (workspace.Diff, error) {
 		diff, err := stage.Diff(r.Context(), options.Paths)
 		if err != nil || len(diff.Changes) == 0 {
 			return diff, err
@@ -71,12 +71,12 @@ func (a *API) diffStage(w http.ResponseWriter, r *http.Request) error {
 	})
 }
 
-type stageChange func(*workspace.Stage, context.Context, workspace.Options, workspace.Announce) (workspace.Outcome, error)
+type stageChange func(*core.Stage, context.Context, workspace.Options, workspace.Announce) (workspace.Outcome, error)
 
 // changeStage records a change before it is made, and a failure afterwards.
 func changeStage(use core.StageUse, change stageChange) handler {
 	return func(a *API, w http.ResponseWriter, r *http.Request) error {
-		return onStage(a, w, r, use, func(stage *workspace.Stage, owner who.Caller, options workspace.Options) (workspace.Outcome, error) {
+		return onStage(a, w, r, use, func(stage *core.Stage, owner who.Caller, options workspace.Options) (workspace.Outcome, error) {
 			outcome, err := change(stage, r.Context(), options, func(planned workspace.Outcome) error {
 				record := stageRecord(r, stage, planned.State, planned.Summary.String())
 				record.Detail["paths"] = somePaths(planned.Paths)
@@ -92,7 +92,7 @@ func changeStage(use core.StageUse, change stageChange) handler {
 	}
 }
 
-func stageRecord(r *http.Request, stage *workspace.Stage, status, reason string) audit.Record {
+func stageRecord(r *http.Request, stage *core.Stage, status, reason string) audit.Record {
 	return audit.Record{
 		Event: audit.EventWorkspace, Command: "workspace " + strings.TrimPrefix(r.URL.Path, "/v1/workspace/"),
 		Status: status, Reason: reason, Approver: peerOf(r).String(),
@@ -111,7 +111,7 @@ func somePaths(paths []workspace.Path) string {
 
 func (a *API) waitingStages(context.Context) (waiting []Waiting, _ error) {
 	for _, s := range a.Pipeline.Stages() {
-		if s.Pending() {
+		if s.Pending {
 			waiting = append(waiting, Waiting{
 				Kind: "workspace", ID: s.ID(), Command: "supervisor workspace diff --session " + s.ID(),
 				Summary: fmt.Sprintf("%s: changes to %v in the session %s of %s", s.Agent, s.Workspace, s.Session, Peer{s.Channel, s.Sender}),

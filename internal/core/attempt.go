@@ -17,7 +17,6 @@ import (
 	"agent-supervisor/internal/escape"
 	"agent-supervisor/internal/who"
 	"agent-supervisor/policy"
-	"agent-supervisor/sandbox"
 )
 
 // An attempt is one request on its way through the pipeline.
@@ -31,14 +30,14 @@ type attempt struct {
 	// content is what write_file will write.
 	content string
 	// box is set once the attempt is launched.
-	box *sandbox.Sandbox
+	box *liveBox
 	// record holds what all of the attempt's audit records share.
 	record audit.Record
 }
 
 // perform takes an attempt through every step. Only if all of them admit it
 // does act get the sandbox, in the session's turn and after the record.
-func (a *attempt) perform(ctx context.Context, act func(*config.Agent, policy.Verdict, *sandbox.Sandbox) Result) Result {
+func (a *attempt) perform(ctx context.Context, act func(*config.Agent, policy.Verdict, *liveBox) Result) Result {
 	a.record.ID = newID()
 	var err error
 	if a.session, a.caller, err = a.p.enter(a.caller); err != nil {
@@ -96,11 +95,12 @@ func (a *attempt) perform(ctx context.Context, act func(*config.Agent, policy.Ve
 	}
 }
 
-func (a *attempt) launch(ctx context.Context, box *sandbox.Sandbox, act func() Result) Result {
-	if err := a.session.beginChanges(); err != nil {
+func (a *attempt) launch(ctx context.Context, box *liveBox, act func() Result) Result {
+	if err := box.BeginChanges(); err != nil {
+		a.session.closeBox()
 		return a.fail(ctx, err)
 	}
-	defer a.session.endChanges()
+	defer box.EndChanges()
 	if err := ctx.Err(); err != nil {
 		return a.fail(ctx, err)
 	}

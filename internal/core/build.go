@@ -3,50 +3,18 @@ package core
 import (
 	"context"
 	"log/slog"
-	"maps"
-	"path/filepath"
 	"reflect"
 	"strings"
-	"sync"
 
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/config"
-	"agent-supervisor/internal/gitconfig"
+	"agent-supervisor/internal/core/runner"
 	"agent-supervisor/internal/who"
-	"agent-supervisor/sandbox"
 )
 
 // Init takes over the process if it was started as a sandbox's init. It must
 // be the first call in main.
-func Init() { sandbox.Init() }
-
-// A builder opens the sandbox manager when it is first needed.
-type builder struct {
-	runDir string
-
-	mu      sync.Mutex
-	manager *sandbox.Manager
-}
-
-func newBuilder(stateDir string) *builder { return &builder{runDir: filepath.Join(stateDir, "run")} }
-
-func (b *builder) open() (m *sandbox.Manager, err error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.manager == nil {
-		b.manager, err = sandbox.Open(b.runDir)
-	}
-	return b.manager, err
-}
-
-func (b *builder) close() error {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.manager == nil {
-		return nil
-	}
-	return b.manager.Close()
-}
+func Init() { runner.Init() }
 
 // A generation is one configuration with the sandboxes made ready under it.
 type generation struct {
@@ -60,8 +28,8 @@ type generation struct {
 }
 
 type pool struct {
-	*sandbox.Pool
-	spec sandbox.Spec
+	runner.Pool
+	spec runner.Spec
 }
 
 func (p *Pipeline) newGeneration(cfg *config.Config) *generation {
@@ -69,18 +37,17 @@ func (p *Pipeline) newGeneration(cfg *config.Config) *generation {
 	if !p.options.Pooled {
 		return gen
 	}
-	// A failure here comes again, and is reported, with each request.
-	manager, err := p.builder.open()
-	if err != nil {
-		slog.Warn("cannot prepare sandboxes", "error", err)
-		return gen
-	}
 	for name, agent := range cfg.Agents {
 		if agent.Access == config.Staged || agent.SamePath || agent.Home == config.KeptHome || *cfg.Service.Pool == 0 {
 			continue
 		}
-		if spec, err := p.agentSpec(gen, agent); err == nil {
-			gen.pools[name] = pool{sandbox.NewPool(manager, spec, *cfg.Service.Pool), spec}
+		// A failure here comes again, and is reported, with each request.
+		if spec, err := p.agentSpec(gen, agent); err != nil {
+			continue
+		} else if ready, err := p.runner.Pool(spec, *cfg.Service.Pool); err != nil {
+			slog.Warn("cannot prepare sandboxes", "error", err)
+		} else {
+			gen.pools[name] = pool{ready, spec}
 		}
 	}
 	return gen
@@ -106,7 +73,7 @@ func (p *Pipeline) alike(old, next *generation) map[string]bool {
 
 // ready returns the session's sandbox, building one unless it has one that is
 // alive and as the caller's agent would now get it. The caller holds the turn.
-func (p *Pipeline) ready(ctx context.Context, s *session, c who.Caller, gen *generation) (*sandbox.Sandbox, error) {
+func (p *Pipeline) ready(ctx context.Context, s *session, c who.Caller, gen *generation) (*liveBox, error) {
 	agent, err := gen.config.AgentOf(c)
 	if err != nil {
 		return nil, err
@@ -129,10 +96,11 @@ func (p *Pipeline) ready(ctx context.Context, s *session, c who.Caller, gen *gen
 	if s.closeBox(); err != nil {
 		return nil, err
 	}
-	if s.box, err = p.build(ctx, s, gen, agent, spec); err != nil {
+	box, err := p.build(ctx, s, gen, agent, spec)
+	if err != nil {
 		return nil, err
 	}
-	s.builtUnder, s.spec = gen, spec
+	s.box, s.builtUnder, s.spec = p.objects.adopt(box, who.Caller(s.key)), gen, spec
 	if err := p.serveEgress(s); err != nil {
 		s.closeBox()
 		return nil, err
@@ -147,8 +115,8 @@ func (p *Pipeline) ready(ctx context.Context, s *session, c who.Caller, gen *gen
 }
 
 // build adds what is the session's own to its agent's spec, and starts that.
-func (p *Pipeline) build(ctx context.Context, s *session, gen *generation, agent *config.Agent, spec sandbox.Spec) (*sandbox.Sandbox, error) {
-	inbox, err := p.openInbox(s)
+func (p *Pipeline) build(ctx context.Context, s *session, gen *generation, agent *config.Agent, spec runner.Spec) (runner.Box, error) {
+	inbox, err := p.openInbox(ctx, s)
 	if err != nil {
 		return nil, err
 	}
@@ -162,23 +130,14 @@ func (p *Pipeline) build(ctx context.Context, s *session, gen *generation, agent
 	if spec.Home != "" {
 		spec.Home = p.homeDir(s.key)
 	}
+	// Who the person is, is for their own work on a project, and for no other sender.
+	plan := runner.Plan{Spec: spec, GitIdentity: s.key.Trust == who.HostTrust && (agent.Access == config.Staged || agent.SamePath)}
 	if spec.Stage != "" {
-		if s.stage, err = p.openStage(s, agent, spec.Repository); err != nil {
+		if plan.Stage, err = p.openStage(ctx, s, agent, spec.Repository); err != nil {
 			return nil, err
 		}
-		spec.Stage, spec.RepositoryStage = s.stage.Dir, s.stage.RepositoryDir()
 	}
-	// Who the person is, is for their own work on a project, and for no other sender.
-	if s.key.Trust == who.HostTrust && (agent.Access == config.Staged || agent.SamePath) {
-		files := gitconfig.Files(ctx, agent.Workspace)
-		maps.Copy(files, spec.Files)
-		spec.Files = files
-	}
-	manager, err := p.builder.open()
-	if err != nil {
-		return nil, err
-	}
-	return manager.Start(ctx, spec)
+	return p.runner.Start(ctx, plan)
 }
 
 func missingWarning(missing []string) string {

@@ -14,6 +14,7 @@ import (
 
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/core/runner"
 	"agent-supervisor/internal/escape"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/who"
@@ -35,13 +36,16 @@ type Options struct {
 	Pooled bool
 	// Egress may be nil if no agent has rules. The Pipeline closes it.
 	Egress Egress
+	// Runner is for its owner to close. With nil the Pipeline has one in this process.
+	Runner runner.Runner
 }
 
 // A Pipeline decides, records and runs the requests of all agents.
 type Pipeline struct {
 	options  Options
 	current  atomic.Pointer[generation]
-	builder  *builder
+	runner   runner.Runner
+	objects  objects
 	degraded sync.Once
 	tasks    atomic.Uint64
 	// work counts the sessions in use and the sandboxes being removed.
@@ -60,8 +64,11 @@ func New(cfg *config.Config, options Options) *Pipeline {
 		options.Egress = noEgress{}
 	}
 	p := &Pipeline{
-		options: options, builder: newBuilder(cfg.StateDir),
+		options: options, runner: options.Runner,
 		sessions: map[sessionKey]*session{}, leases: map[*lease]struct{}{},
+	}
+	if p.runner == nil {
+		p.runner = runner.Local(cfg.StateDir)
 	}
 	p.current.Store(p.newGeneration(cfg))
 	p.current.Load().egress.Enforce()
@@ -100,7 +107,10 @@ func (p *Pipeline) Close() error {
 	p.work.Wait()
 	p.options.Egress.Close()
 	p.current.Load().close()
-	return p.builder.close()
+	if p.options.Runner != nil {
+		return nil
+	}
+	return p.runner.Close()
 }
 
 // Record writes an event of the caller's to the audit log, durably.

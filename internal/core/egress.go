@@ -7,7 +7,7 @@ import (
 
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/config"
-	"agent-supervisor/sandbox"
+	"agent-supervisor/internal/core/runner"
 )
 
 // Egress is the proxy through which sandboxes reach a network.
@@ -58,7 +58,7 @@ func (noEgress) Serve(net.Listener, string, func() (EgressCommand, bool)) (func(
 const maxEgressCommand = 512
 
 // addEgress gives the sandbox of an agent that has rules its way to the proxy.
-func (p *Pipeline) addEgress(spec *sandbox.Spec, gen *generation, agent *config.Agent) error {
+func (p *Pipeline) addEgress(spec *runner.Spec, gen *generation, agent *config.Agent) error {
 	if len(agent.Egress) == 0 {
 		return nil
 	}
@@ -70,13 +70,21 @@ func (p *Pipeline) addEgress(spec *sandbox.Spec, gen *generation, agent *config.
 }
 
 // serveEgress starts the proxy for a session's new sandbox, if that has a listener.
-func (p *Pipeline) serveEgress(s *session) (err error) {
-	listener := s.box.Listener()
-	if listener == nil {
+func (p *Pipeline) serveEgress(s *session) error {
+	if s.spec.ListenPort == 0 {
 		return nil
 	}
+	socket, err := s.box.Listener()
+	if err != nil {
+		return err
+	}
+	defer socket.Close()
+	listener, err := net.FileListener(socket)
+	if err != nil {
+		return err
+	}
 	agent, _ := config.SplitAgent(s.key.Agent)
-	s.stopProxy, err = p.options.Egress.Serve(listener, agent, func() (EgressCommand, bool) {
+	stop, err := p.options.Egress.Serve(listener, agent, func() (EgressCommand, bool) {
 		a := s.running.Load()
 		if a == nil {
 			return EgressCommand{}, false
@@ -90,5 +98,9 @@ func (p *Pipeline) serveEgress(s *session) (err error) {
 			return p.options.Log.AppendUnsynced(caller.Stamp(r))
 		}}, true
 	})
-	return err
+	if err != nil {
+		return errors.Join(err, listener.Close())
+	}
+	s.stopProxy = func() { stop(); _ = listener.Close() }
+	return nil
 }

@@ -14,11 +14,11 @@ import (
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core/approval"
+	"agent-supervisor/internal/core/runner"
 	"agent-supervisor/internal/escape"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/who"
 	"agent-supervisor/policy"
-	"agent-supervisor/sandbox"
 )
 
 // Request is a proposed command.
@@ -38,10 +38,10 @@ type Request struct {
 }
 
 // Terminal asks for a pseudo-terminal, relayed over Stdin and Stdout.
-type Terminal = sandbox.Terminal
+type Terminal = runner.Terminal
 
 // TerminalSize is what a Terminal is resized to.
-type TerminalSize = sandbox.Size
+type TerminalSize = runner.Size
 
 // maxRecordedLine is above the parser's limit: only a refused line is cut.
 const maxRecordedLine = 128 << 10
@@ -61,7 +61,7 @@ func (p *Pipeline) Exec(ctx context.Context, req Request) Result {
 	a.decide = func(agent *config.Agent) (policy.Verdict, error) {
 		return globs.decide(ctx, a.caller, agent, req)
 	}
-	return a.perform(ctx, func(agent *config.Agent, verdict policy.Verdict, box *sandbox.Sandbox) Result {
+	return a.perform(ctx, func(agent *config.Agent, verdict policy.Verdict, box *liveBox) Result {
 		return a.run(ctx, req, agent, verdict, box)
 	})
 }
@@ -118,9 +118,9 @@ func (e *expander) decide(ctx context.Context, c who.Caller, agent *config.Agent
 	return verdict, failure
 }
 
-func (a *attempt) run(ctx context.Context, req Request, agent *config.Agent, verdict policy.Verdict, box *sandbox.Sandbox) Result {
+func (a *attempt) run(ctx context.Context, req Request, agent *config.Agent, verdict policy.Verdict, box *liveBox) Result {
 	var output sample
-	command := sandbox.Command{
+	command := runner.Command{
 		Stdin:    req.Stdin,
 		Stdout:   sampleWriter{sample: &output, to: req.Stdout},
 		Stderr:   sampleWriter{sample: &output, to: req.Stderr, stderr: true},
@@ -134,15 +134,17 @@ func (a *attempt) run(ctx context.Context, req Request, agent *config.Agent, ver
 		command.Timeout, command.MaxOutput = agent.Limits.Timeout.Duration, int64(agent.Limits.Output)
 	}
 	for _, stage := range launched(verdict) {
-		command.Programs = append(command.Programs, sandbox.Program{Path: stage.Path, Argv: stage.Argv})
+		command.Programs = append(command.Programs, runner.Program{Path: stage.Path, Argv: stage.Argv})
 	}
 	start := time.Now()
+	exited := box.track(a.record.ID, a.record.Command)
 	ran, err := box.Run(ctx, command)
+	exited()
 	elapsed := time.Since(start)
 
 	outcome := audit.Record{OutputBytes: output.size, Excerpt: output.excerpt(a.p.options.Redact)}
 	var result Result
-	switch missing, isMissing := errors.AsType[*sandbox.NotFoundError](err); {
+	switch missing, isMissing := errors.AsType[*runner.NotFoundError](err); {
 	case isMissing:
 		result = a.result(StatusNotFound, notFound(launched(verdict)[missing.Index].Argv[0], existsInside(ctx, box, missing.Path)))
 	case err != nil && ctx.Err() != nil:
@@ -175,7 +177,7 @@ func (a *attempt) run(ctx context.Context, req Request, agent *config.Agent, ver
 
 // existsInside asks init about a path, which runs no program. It says yes if
 // init cannot tell, so that nothing is called missing on a guess.
-func existsInside(ctx context.Context, box *sandbox.Sandbox, path string) bool {
+func existsInside(ctx context.Context, box *liveBox, path string) bool {
 	matches, err := box.Glob(ctx, globLiteral(path))
 	return err != nil || len(matches) > 0
 }

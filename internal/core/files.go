@@ -14,14 +14,14 @@ import (
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core/approval"
+	"agent-supervisor/internal/core/runner"
 	"agent-supervisor/internal/escape"
 	"agent-supervisor/internal/who"
 	"agent-supervisor/policy"
-	"agent-supervisor/sandbox"
 )
 
 // Listing is one page of a folder, with the totals of all of it.
-type Listing = sandbox.Listing
+type Listing = runner.Listing
 
 // Limits on the file tools.
 const (
@@ -35,7 +35,7 @@ const (
 // ListFiles lists a page of a folder inside the sandbox.
 func (p *Pipeline) ListFiles(ctx context.Context, c who.Caller, name string, offset, limit int) (listing Listing, result Result) {
 	a := &attempt{p: p, caller: c, decide: readVerdict}
-	result = a.fileTool(ctx, config.ToolListFiles, name, func(ctx context.Context, box *sandbox.Sandbox) (err error) {
+	result = a.fileTool(ctx, config.ToolListFiles, name, func(ctx context.Context, box *liveBox) (err error) {
 		listing, err = box.ListFiles(ctx, name, offset, limit)
 		return err
 	})
@@ -45,7 +45,7 @@ func (p *Pipeline) ListFiles(ctx context.Context, c who.Caller, name string, off
 // ReadFile reads part of a file inside the sandbox, and gives its whole size.
 func (p *Pipeline) ReadFile(ctx context.Context, c who.Caller, name string, offset, limit int64) (data []byte, size int64, result Result) {
 	a := &attempt{p: p, caller: c, decide: readVerdict}
-	result = a.fileTool(ctx, config.ToolReadFile, name, func(ctx context.Context, box *sandbox.Sandbox) (err error) {
+	result = a.fileTool(ctx, config.ToolReadFile, name, func(ctx context.Context, box *liveBox) (err error) {
 		data, size, err = box.ReadFile(ctx, name, offset, limit)
 		return err
 	})
@@ -70,7 +70,7 @@ func (p *Pipeline) WriteFile(ctx context.Context, c who.Caller, approver approva
 		}
 		return verdict, nil
 	}
-	return a.fileTool(ctx, config.ToolWriteFile, name, func(ctx context.Context, box *sandbox.Sandbox) error {
+	return a.fileTool(ctx, config.ToolWriteFile, name, func(ctx context.Context, box *liveBox) error {
 		return box.WriteFile(ctx, name, []byte(content))
 	})
 }
@@ -80,14 +80,14 @@ func readVerdict(*config.Agent) (policy.Verdict, error) {
 	return policy.Verdict{Decision: policy.Allow}, nil
 }
 
-func (a *attempt) fileTool(ctx context.Context, tool, name string, operate func(context.Context, *sandbox.Sandbox) error) Result {
+func (a *attempt) fileTool(ctx context.Context, tool, name string, operate func(context.Context, *liveBox) error) Result {
 	a.record.Tool, a.record.Command = tool, escape.Shell([]string{tool, name[:min(len(name), maxPath)]})
 	if len(name) > maxPath {
 		a.decide = func(*config.Agent) (policy.Verdict, error) {
 			return policy.Verdict{Syntax: true, Reason: fmt.Sprintf("the path is over %d bytes", maxPath)}, nil
 		}
 	}
-	return a.perform(ctx, func(agent *config.Agent, _ policy.Verdict, box *sandbox.Sandbox) Result {
+	return a.perform(ctx, func(agent *config.Agent, _ policy.Verdict, box *liveBox) Result {
 		bounded, cancel := context.WithTimeout(ctx, agent.Limits.Timeout.Duration)
 		defer cancel()
 		start := time.Now()
@@ -95,7 +95,7 @@ func (a *attempt) fileTool(ctx context.Context, tool, name string, operate func(
 		result, outcome := a.result(StatusExited, ""), audit.Record{}
 		switch {
 		case err == nil:
-		case ctx.Err() != nil, errors.Is(err, sandbox.ErrClosed):
+		case ctx.Err() != nil, errors.Is(err, runner.ErrClosed):
 			return a.fail(ctx, err)
 		case bounded.Err() != nil:
 			result, outcome.Layer = a.result(StatusTimeout, a.limitReason("timeout", agent.Limits)), audit.LayerLimit

@@ -5,13 +5,13 @@ import (
 	"os"
 
 	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/core/runner"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/gpu"
-	"agent-supervisor/sandbox"
 )
 
 // addGPUs brings in the agent's devices, with their libraries and variables.
-func addGPUs(spec *sandbox.Spec, cfg *config.Config, agent *config.Agent) error {
+func addGPUs(spec *runner.Spec, cfg *config.Config, agent *config.Agent) error {
 	if len(agent.GPUs) == 0 {
 		return nil
 	}
@@ -20,13 +20,13 @@ func addGPUs(spec *sandbox.Spec, cfg *config.Config, agent *config.Agent) error 
 		return fmt.Errorf("agent %q: %w", agent.Name, err)
 	}
 	for _, device := range needs.Devices {
-		spec.Devices = append(spec.Devices, sandbox.Device{Source: device.Source, Target: device.Target})
+		spec.Devices = append(spec.Devices, runner.Device{Source: device.Source, Target: device.Target})
 	}
 	for _, mount := range needs.Mounts {
 		if _, err := os.Stat(mount.Source); err != nil {
 			return fault.Errorf("agent %q: the CDI spec is out of date: %w", agent.Name, err).Hintf("%s", gpu.Regenerate)
 		}
-		spec.Mounts = append(spec.Mounts, sandbox.Mount{Source: mount.Source, Target: mount.Target})
+		spec.Mounts = append(spec.Mounts, runner.Mount{Source: mount.Source, Target: mount.Target})
 	}
 	spec.Env = append(needs.Env, spec.Env...) // the agent's own come last, and win
 	return cfg.CheckAgentFolders(&config.Agent{Name: agent.Name, Mounts: needs.Mounts})

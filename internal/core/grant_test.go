@@ -9,7 +9,6 @@ import (
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/who"
 	"agent-supervisor/policy"
-	"agent-supervisor/sandbox"
 )
 
 // hookedLog calls before ahead of each durable record.
@@ -59,7 +58,7 @@ func TestARevocationIsSeenUpToTheStart(t *testing.T) {
 				}
 				return agent.Policy.DecideLine("echo hi", Environment(agent)), nil
 			}}
-			result := a.perform(ctx, func(*config.Agent, policy.Verdict, *sandbox.Sandbox) Result {
+			result := a.perform(ctx, func(*config.Agent, policy.Verdict, *liveBox) Result {
 				acted = true
 				return Result{}
 			})

@@ -2,52 +2,42 @@ package core
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io/fs"
-	"os"
 	"path"
 	"path/filepath"
 	"strings"
 
 	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/core/runner"
 	"agent-supervisor/internal/escape"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/who"
 )
 
-// Limits on a session's /inbox.
-const (
-	MaxAttachment = 20 << 20
-	maxInboxBytes = 100 << 20
-	maxInboxFiles = 200
-)
+// MaxAttachment is the size of the largest file that /inbox takes.
+const MaxAttachment = 20 << 20
 
 func (p *Pipeline) inboxDir(s *session) string {
-	return filepath.Join(p.Config().StateDir, "inbox", s.folder)
+	return filepath.Join(p.Config().StateDir, runner.InboxFolder, s.folder)
 }
 
 // openInbox returns the folder to show at /inbox, or "" for none. A Telegram
 // session has one from the start, so that an attachment does not cost it /tmp.
-func (p *Pipeline) openInbox(s *session) (string, error) {
-	if s.key.Channel == config.ChannelTelegram {
-		return p.inboxDir(s), os.MkdirAll(p.inboxDir(s), 0o700)
+func (p *Pipeline) openInbox(ctx context.Context, s *session) (string, error) {
+	inbox := runner.Inbox{Dir: p.inboxDir(s), Kept: s.key.Channel == config.ChannelTelegram}
+	if exists, err := runner.OpenInbox.Do(ctx, p.runner, inbox); err != nil || !exists {
+		return "", err
 	}
-	if _, err := os.Stat(p.inboxDir(s)); errors.Is(err, fs.ErrNotExist) {
-		return "", nil
-	}
-	return p.inboxDir(s), nil
+	return inbox.Dir, nil
 }
 
-func (p *Pipeline) clearInbox(s *session) error { return os.RemoveAll(p.inboxDir(s)) }
+func (p *Pipeline) clearInbox(ctx context.Context, s *session) error {
+	_, err := runner.RemoveInbox.Do(ctx, p.runner, runner.Inbox{Dir: p.inboxDir(s)})
+	return err
+}
 
 // releaseInbox keeps only the attachments that a later request can reach.
 func (p *Pipeline) releaseInbox(s *session) {
-	if s.key.Session == "" {
-		_ = p.clearInbox(s)
-	} else {
-		_ = os.Remove(p.inboxDir(s))
-	}
+	_, _ = runner.RemoveInbox.Do(context.Background(), p.runner, runner.Inbox{Dir: p.inboxDir(s), Kept: s.key.Session != ""})
 }
 
 // Attach puts a file in the session's /inbox and returns its path there. With
@@ -61,28 +51,11 @@ func (p *Pipeline) Attach(ctx context.Context, c who.Caller, name string, data [
 		if !s.hasInbox {
 			s.closeBox()
 		}
-		dir := p.inboxDir(s)
-		if err := os.MkdirAll(dir, 0o700); err != nil {
-			return err
+		given, err := runner.Attach.Do(ctx, p.runner, runner.Attachment{Dir: p.inboxDir(s), Name: name, Data: data})
+		if err == nil && given != name {
+			name = escape.Line(path.Base(given))
 		}
-		entries, err := os.ReadDir(dir)
-		if err != nil {
-			return err
-		}
-		size, taken := int64(len(data)), map[string]bool{}
-		for _, entry := range entries {
-			if info, err := entry.Info(); err == nil {
-				size += info.Size()
-			}
-			taken[entry.Name()] = true
-		}
-		if len(entries) >= maxInboxFiles || size > maxInboxBytes {
-			return fault.Errorf("the inbox is full (%d files or %v)", maxInboxFiles, config.Size(maxInboxBytes)).Hint("start a new session")
-		}
-		for n, base := 2, name; taken[name]; n++ {
-			name = fmt.Sprintf("%d-%s", n, base)
-		}
-		return os.WriteFile(filepath.Join(dir, name), data, 0o400)
+		return err
 	})
 	return "/inbox/" + name, err
 }

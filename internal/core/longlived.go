@@ -4,9 +4,9 @@ import (
 	"context"
 	"reflect"
 
+	"agent-supervisor/internal/core/runner"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/policy"
-	"agent-supervisor/sandbox"
 )
 
 var errRevoked = fault.New("the configuration changed what this program may do").Hint("start it again")
@@ -32,7 +32,7 @@ func (a *attempt) whileAllowed(ctx context.Context, verdict policy.Verdict) (con
 	return ctx, func() { cancel(nil) }
 }
 
-func (a *attempt) stillAllowed(built sandbox.Spec, now *generation, verdict policy.Verdict) bool {
+func (a *attempt) stillAllowed(built runner.Spec, now *generation, verdict policy.Verdict) bool {
 	agent, err := now.config.AgentOf(a.caller)
 	if err != nil {
 		return false

@@ -13,9 +13,8 @@ import (
 	"time"
 
 	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/core/runner"
 	"agent-supervisor/internal/who"
-	"agent-supervisor/internal/workspace"
-	"agent-supervisor/sandbox"
 )
 
 // sessionKey is a Caller as far as it tells sessions apart.
@@ -55,13 +54,12 @@ type session struct {
 
 	// turn is full while a request uses the fields below it.
 	turn chan struct{}
-	box  *sandbox.Sandbox
+	box  *liveBox
 	// builtUnder is nil if box must not be used again.
 	builtUnder *generation
-	spec       sandbox.Spec // the agent's, when box was built
+	spec       runner.Spec // the agent's, when box was built
 	hasInbox   bool
-	stopProxy  func()           // nil without egress rules
-	stage      *workspace.Stage // nil unless box has one
+	stopProxy  func() // nil without egress rules
 }
 
 // enter counts a request in its session, which is made if need be.
@@ -185,7 +183,7 @@ func (s *session) closeBox() {
 	if s.stopProxy != nil {
 		s.stopProxy()
 	}
-	s.box, s.builtUnder, s.hasInbox, s.stopProxy, s.stage = nil, nil, false, nil, nil
+	s.box, s.builtUnder, s.hasInbox, s.stopProxy = nil, nil, false, nil
 }
 
 // withSession runs f in the caller's session, in its turn.
@@ -210,7 +208,7 @@ func (p *Pipeline) Reset(ctx context.Context, c who.Caller) error {
 		p.mu.Lock()
 		s.standing = nil
 		p.mu.Unlock()
-		return p.clearInbox(s)
+		return p.clearInbox(ctx, s)
 	})
 }
 

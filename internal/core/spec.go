@@ -2,24 +2,25 @@ package core
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"slices"
 
 	"agent-supervisor/internal/config"
-	"agent-supervisor/internal/gitdata"
-	"agent-supervisor/sandbox"
+	"agent-supervisor/internal/core/runner"
+	"agent-supervisor/internal/workspace"
 )
 
 // perSession stands, in an agent's spec, for a folder that each session has its own of.
 const perSession = "(the session's)"
 
 // agentSpec describes the sandbox that all of an agent's sessions start from.
-func (p *Pipeline) agentSpec(gen *generation, agent *config.Agent) (sandbox.Spec, error) {
+func (p *Pipeline) agentSpec(gen *generation, agent *config.Agent) (runner.Spec, error) {
 	cfg, limits := gen.config, agent.Limits
-	spec := sandbox.Spec{
+	spec := runner.Spec{
 		Workspace: agent.Workspace, SamePath: agent.SamePath, Debug: agent.Debug, Etc: agent.Etc,
 		Hide: agent.Hidden(), HideTracked: agent.Hide,
-		Limits: sandbox.Limits{
+		Limits: runner.Limits{
 			Memory: int64(limits.Memory), Pids: limits.Pids, CPUs: limits.CPUs,
 			Tmp: int64(limits.Tmp), Stage: int64(limits.Stage), Home: int64(limits.Home),
 		},
@@ -34,7 +35,7 @@ func (p *Pipeline) agentSpec(gen *generation, agent *config.Agent) (sandbox.Spec
 	}
 	spec.Executables, spec.AnyExecutable = agent.Policy.Children(Environment(agent))
 	for _, m := range agent.Mounts {
-		spec.Mounts = append(spec.Mounts, sandbox.Mount{Source: m.Source, Target: m.Target})
+		spec.Mounts = append(spec.Mounts, runner.Mount{Source: m.Source, Target: m.Target})
 		if m.Toolchain {
 			spec.Unsearched = append(spec.Unsearched, m.Target)
 		}
@@ -42,7 +43,7 @@ func (p *Pipeline) agentSpec(gen *generation, agent *config.Agent) (sandbox.Spec
 	for _, name := range slices.Sorted(maps.Keys(agent.Env)) {
 		spec.Env = append(spec.Env, name+"="+agent.Env[name])
 	}
-	return spec, cmp.Or(addGPUs(&spec, cfg, agent), p.addEgress(&spec, gen, agent), addRepository(&spec, cfg, agent),
+	return spec, cmp.Or(addGPUs(&spec, cfg, agent), p.addEgress(&spec, gen, agent), p.addRepository(&spec, cfg, agent),
 		cfg.CheckSystemFolders(), cfg.CheckAgentFolders(agent))
 }
 
@@ -54,18 +55,17 @@ func specVaries(agent *config.Agent) bool {
 }
 
 // addRepository brings in the git data of a workspace that is a linked worktree.
-func addRepository(spec *sandbox.Spec, cfg *config.Config, agent *config.Agent) error {
+func (p *Pipeline) addRepository(spec *runner.Spec, cfg *config.Config, agent *config.Agent) error {
 	if !agent.SamePath {
 		return nil
 	}
-	dir, ok := gitdata.LinkedRepository(agent.Workdir())
-	if !ok || config.Inside(dir, agent.Workdir()) {
-		return nil
+	found, err := runner.FindRepository.Do(context.Background(), p.runner, workspace.Path(agent.Workdir()))
+	if err != nil || found.Dir == "" {
+		return err
 	}
-	spec.Repository = dir
-	neighbours, err := gitdata.Neighbours(dir, agent.Workdir())
-	for _, path := range neighbours {
-		spec.Hide = append(spec.Hide, globLiteral(path))
+	spec.Repository = string(found.Dir)
+	for _, path := range found.Neighbours {
+		spec.Hide = append(spec.Hide, globLiteral(string(path)))
 	}
-	return cmp.Or(err, cfg.CheckAgentFolders(&config.Agent{Name: agent.Name, Mounts: []config.Mount{{Source: dir}}}))
+	return cfg.CheckAgentFolders(&config.Agent{Name: agent.Name, Mounts: []config.Mount{{Source: spec.Repository}}})
 }

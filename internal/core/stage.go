@@ -6,13 +6,13 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
-	"os"
 	"path/filepath"
 	"slices"
 	"time"
 
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/core/runner"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/who"
 	"agent-supervisor/internal/workspace"
@@ -21,93 +21,95 @@ import (
 // stagePatience is how long a workspace verb waits for a running command.
 const stagePatience = 3 * time.Second
 
-func (p *Pipeline) stagesDir() string { return filepath.Join(p.Config().StateDir, "stages") }
+func (p *Pipeline) stagesDir() string { return filepath.Join(p.Config().StateDir, runner.StagesFolder) }
 
-func (p *Pipeline) stageOf(k sessionKey, agent *config.Agent) *workspace.Stage {
-	return &workspace.Stage{Dir: filepath.Join(p.stagesDir(), k.folder()), Hidden: agent.Hidden(), Owner: workspace.Owner{
+func (p *Pipeline) stageOf(k sessionKey, agent *config.Agent) runner.Stage {
+	return runner.Stage{Dir: filepath.Join(p.stagesDir(), k.folder()), Hidden: agent.Hidden(), Owner: workspace.Owner{
 		Caller: who.Caller(k), Workspace: workspace.Path(agent.Workspace),
 	}}
 }
 
 // openStage makes a session's stage ready for a sandbox, which then locks it.
-func (p *Pipeline) openStage(s *session, agent *config.Agent, repository string) (*workspace.Stage, error) {
+func (p *Pipeline) openStage(ctx context.Context, s *session, agent *config.Agent, repository string) (*runner.Stage, error) {
 	if s.key.Session == "" {
 		return nil, fault.New("the agent became staged while the request waited").Hint("send it again")
 	}
 	stage := p.stageOf(s.key, agent)
 	stage.Repository = workspace.Path(repository)
-	return stage, p.whileLocked(stage, stage.Claim)
+	err := p.settle(ctx, stage)
+	if err == nil {
+		_, err = runner.ClaimStage.Do(ctx, p.runner, stage)
+	}
+	return &stage, err
 }
 
-// whileLocked runs f on a stage that no sandbox has, once any apply or undo that
-// was interrupted is settled.
-func (p *Pipeline) whileLocked(stage *workspace.Stage, f func() error) error {
-	release, err := stage.Lock()
-	if err != nil {
+// settle deals with any apply or undo that was interrupted in a stage that no
+// sandbox has.
+func (p *Pipeline) settle(ctx context.Context, stage runner.Stage) error {
+	// What is recovered must be recorded, so the answer is always awaited.
+	recovery, err := runner.SettleStage.Do(context.WithoutCancel(ctx), p.runner, stage)
+	if err != nil || recovery.Note == "" {
 		return err
 	}
-	defer release()
-	if stage.Interrupted() {
-		stored, err := workspace.Find(stage.Dir) // the agent may have another folder by now
-		if err != nil {
-			return err
-		}
-		note, err := stored.Recover()
-		if err != nil {
-			return err
-		}
-		slog.Warn(note, "workspace", stored.Workspace)
-		record := audit.Record{Event: audit.EventWorkspace, Status: "recovered", Reason: note, Detail: map[string]string{"stage": stored.ID()}}
-		if err := p.Record(stored.Caller, record); err != nil {
-			return err
-		}
-	}
-	return f()
+	slog.Warn(recovery.Note, "workspace", recovery.Workspace)
+	return p.Record(stage.Caller, audit.Record{
+		Event: audit.EventWorkspace, Status: "recovered", Reason: recovery.Note, Detail: map[string]string{"stage": stage.ID()},
+	})
 }
 
-// beginChanges and endChanges go around all that a sandbox does, so that the
-// stage learns which versions of the host's files the session started from.
-func (s *session) beginChanges() error {
-	if s.stage == nil {
-		return nil
-	}
-	err := s.stage.Begin()
-	if err != nil {
-		s.closeBox()
-	}
-	return err
-}
-
-func (s *session) endChanges() {
-	if s.stage != nil {
-		_ = s.stage.End() // a diff does this again, and reports the failure
-	}
+// genuine reports whether a stage that the runner found lies where its owner's
+// must. So the runner cannot put one session's changes in another's name.
+func (p *Pipeline) genuine(stage runner.Stage) bool {
+	key := keyOf(stage.Caller)
+	return stage.Caller == who.Caller(key) && stage.Dir == filepath.Join(p.stagesDir(), key.folder())
 }
 
 // Stages returns the stage of every session that has one.
-func (p *Pipeline) Stages() []*workspace.Stage {
-	entries, _ := os.ReadDir(p.stagesDir()) // there are none before the first
-	var stages []*workspace.Stage
-	for _, entry := range entries {
-		// A damaged one is reported to whoever uses its session.
-		if stage, err := workspace.Find(filepath.Join(p.stagesDir(), entry.Name())); err == nil {
-			stages = append(stages, stage)
-		}
-	}
-	return stages
+func (p *Pipeline) Stages() []runner.Stage {
+	stages, _ := runner.ListStages.Do(context.Background(), p.runner, p.stagesDir()) // only a lost runner fails
+	return slices.DeleteFunc(stages, func(stage runner.Stage) bool { return !p.genuine(stage) })
 }
 
 // RecoverStages completes or rolls back each apply or undo that a crash
 // interrupted.
 func (p *Pipeline) RecoverStages() {
 	for _, stage := range p.Stages() {
-		if !stage.Interrupted() {
+		if !stage.Interrupted {
 			continue
 		}
-		if err := p.whileLocked(stage, func() error { return nil }); err != nil && !errors.Is(err, workspace.ErrBusy) {
+		if err := p.settle(context.Background(), stage); err != nil && !errors.Is(err, runner.ErrStageBusy) {
 			slog.Warn("cannot recover a staged workspace", "error", err)
 		}
 	}
+}
+
+// A Stage is a staged workspace that a workspace verb has to itself.
+type Stage struct {
+	runner.Stage
+	runner  runner.Runner
+	mounted bool
+}
+
+// Diff is workspace.Stage.Diff.
+func (s *Stage) Diff(ctx context.Context, paths []workspace.Path) (workspace.Diff, error) {
+	diff, err := runner.DiffStage.Do(ctx, s.runner, runner.StageWork{Stage: s.Stage, Options: workspace.Options{Paths: paths}, Mounted: s.mounted})
+	diff.ID, diff.Owner = s.ID(), s.Owner
+	return diff, err
+}
+
+// Apply is workspace.Stage.Apply.
+func (s *Stage) Apply(ctx context.Context, options workspace.Options, announce workspace.Announce) (workspace.Outcome, error) {
+	return runner.ApplyStage.DoAnnounced(ctx, s.runner, runner.StageWork{Stage: s.Stage, Options: options}, announce)
+}
+
+// Undo is workspace.Stage.Undo.
+func (s *Stage) Undo(ctx context.Context, options workspace.Options, announce workspace.Announce) (workspace.Outcome, error) {
+	return runner.UndoStage.DoAnnounced(ctx, s.runner, runner.StageWork{Stage: s.Stage, Options: options}, announce)
+}
+
+// Discard is workspace.Stage.Discard.
+func (s *Stage) Discard(ctx context.Context, options workspace.Options, announce workspace.Announce) (workspace.Outcome, error) {
+	return runner.DiscardStage.DoAnnounced(ctx, s.runner, runner.StageWork{Stage: s.Stage, Options: options}, announce)
 }
 
 // StageUse says what a workspace verb does to a stage.
@@ -123,25 +125,30 @@ const (
 
 // WithStage runs f on the stage of the caller's session, or the one whose id the
 // caller gives as its session, while no command runs there. f is told its owner.
-func (p *Pipeline) WithStage(ctx context.Context, c who.Caller, use StageUse, f func(*workspace.Stage, who.Caller) error) error {
-	stage, err := p.findStage(c, use)
+func (p *Pipeline) WithStage(ctx context.Context, c who.Caller, use StageUse, f func(*Stage, who.Caller) error) error {
+	stage, err := p.findStage(ctx, c, use)
 	if err != nil {
 		return err
 	}
 	owner := stage.Caller
-	locked := func() error { return p.whileLocked(stage, func() error { return f(stage, owner) }) }
+	unmounted := func() error {
+		if err := p.settle(ctx, *stage); err != nil {
+			return err
+		}
+		return f(&Stage{*stage, p.runner, false}, owner)
+	}
 	if _, err := p.Config().AgentOf(owner); err != nil {
-		return locked()
+		return unmounted()
 	}
 	waiting, cancel := context.WithTimeout(ctx, stagePatience)
 	defer cancel()
 	failure := fault.Conflict.Of(fault.New("a command is running in this session").Hint("wait for it to end"))
 	err = p.withSession(waiting, owner, func(s *session) error {
-		if use == ReadStage && s.stage != nil && s.box != nil && !stage.Interrupted() {
-			failure = f(stage, owner) // the sandbox holds the lock
+		if use == ReadStage && s.box != nil && s.spec.Stage != "" && !stage.Interrupted {
+			failure = f(&Stage{*stage, p.runner, true}, owner)
 		} else {
 			s.closeBox()
-			failure = locked()
+			failure = unmounted()
 		}
 		return nil
 	})
@@ -151,14 +158,16 @@ func (p *Pipeline) WithStage(ctx context.Context, c who.Caller, use StageUse, f 
 	return failure
 }
 
-func (p *Pipeline) findStage(c who.Caller, use StageUse) (*workspace.Stage, error) {
+func (p *Pipeline) findStage(ctx context.Context, c who.Caller, use StageUse) (*runner.Stage, error) {
 	c.Session = cmp.Or(c.Session, MainSession)
 	cfg, dir, stages := p.Config(), filepath.Join(p.stagesDir(), keyOf(c).folder()), p.Stages()
-	if i := slices.IndexFunc(stages, func(s *workspace.Stage) bool { return s.ID() == c.Session }); i >= 0 {
+	if i := slices.IndexFunc(stages, func(s runner.Stage) bool { return s.ID() == c.Session }); i >= 0 {
 		dir = stages[i].Dir
 	}
-	stage, err := workspace.Find(dir)
-	if err == nil {
+	stage, err := runner.FindStage.Do(ctx, p.runner, dir)
+	if stage.Dir = dir; err == nil && !p.genuine(stage) {
+		return nil, fault.Errorf("the stage in %s names another session as its owner", dir).Hint("restore it from a backup, or move that folder away")
+	} else if err == nil {
 		c = stage.Caller
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -170,7 +179,7 @@ func (p *Pipeline) findStage(c who.Caller, use StageUse) (*workspace.Stage, erro
 	staged := agent != nil && agent.Access == config.Staged
 	switch {
 	case err != nil && staged && (c.Session == MainSession || use == ReadStage):
-		return p.stageOf(keyOf(c), agent), nil // an empty one
+		return new(p.stageOf(keyOf(c), agent)), nil // an empty one
 	case err != nil && staged:
 		return nil, fault.Conflict.Of(fault.Errorf("you have no session %q with staged changes", c.Session).
 			Hint("supervisor status lists them all"))
@@ -182,5 +191,5 @@ func (p *Pipeline) findStage(c who.Caller, use StageUse) (*workspace.Stage, erro
 			Hint("set its workspace and access back, or discard the changes"))
 	}
 	stage.Hidden = cmp.Or(agent, &config.Agent{}).Hidden()
-	return stage, nil
+	return &stage, nil
 }

@@ -13,9 +13,9 @@ import (
 	"sync"
 
 	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/core/runner"
 	"agent-supervisor/internal/escape"
 	"agent-supervisor/internal/who"
-	"agent-supervisor/sandbox"
 )
 
 // settingKey names one of an agent's keys as its operator would write it.
@@ -39,7 +39,7 @@ const (
 type failure struct {
 	agent     *config.Agent
 	hostTrust bool
-	ran       sandbox.Result
+	ran       runner.Result
 	// lines has the last of stderr first, and then the last of stdout.
 	lines   []string
 	inside  func(path string) bool
@@ -50,7 +50,7 @@ var terminalCodes = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCom
 
 // inferWall returns one line that names the wall which probably stopped a
 // command and the key that moves it, or "".
-func (a *attempt) inferWall(ctx context.Context, agent *config.Agent, box *sandbox.Sandbox, ran sandbox.Result, output *sample) string {
+func (a *attempt) inferWall(ctx context.Context, agent *config.Agent, box *liveBox, ran runner.Result, output *sample) string {
 	f := failure{
 		agent: agent, hostTrust: a.caller.Trust == who.HostTrust, ran: ran,
 		inside: func(path string) bool { return existsInside(ctx, box, path) },

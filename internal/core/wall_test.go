@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"agent-supervisor/internal/config"
-	"agent-supervisor/sandbox"
+	"agent-supervisor/internal/core/runner"
 )
 
 func TestWhichRefusedCallsAreBlamed(t *testing.T) {
@@ -17,7 +17,7 @@ func TestWhichRefusedCallsAreBlamed(t *testing.T) {
 		{"socket", "1 test failed", ""},
 		{"io_uring_setup", "Operation not permitted", ""},
 	} {
-		f := failure{agent: &config.Agent{Name: "coder"}, ran: sandbox.Result{Refused: map[string]int{c.call: 1}}, lines: []string{c.output}}
+		f := failure{agent: &config.Agent{Name: "coder"}, ran: runner.Result{Refused: map[string]int{c.call: 1}}, lines: []string{c.output}}
 		if got := f.tracing() + f.systemCall(); !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
 			t.Errorf("%+v: %q", c, got)
 		}
