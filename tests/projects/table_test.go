@@ -39,7 +39,7 @@ func printTable() {
 		return
 	}
 	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	defer w.Flush()
+	defer func() { _ = w.Flush() }()
 	fmt.Fprintln(w, "project\tlanguage\tuser\ttests\tfail outside\tdiffer\toutside\tinside\tratio\tCPU ratio")
 	wallRatios, cpuRatios := map[string][]float64{}, map[string][]float64{}
 	for _, r := range table {
