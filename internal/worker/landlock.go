@@ -18,6 +18,8 @@ func restrictPaths(lookup bool) error {
 	data := slices.Concat(filepath.SplitList(os.Getenv("SSL_CERT_DIR")), []string{
 		os.Getenv("SSL_CERT_FILE"), "/etc/ld.so.cache", "/etc/localtime", "/usr/share/zoneinfo",
 		"/etc/ssl/certs", "/etc/pki/ca-trust/extracted", "/usr/share/ca-certificates", "/usr/local/share/ca-certificates",
+		// The bundles that Go looks for, which may be links to elsewhere.
+		"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem",
 	})
 	if lookup {
 		data = append(data, "/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf", "/etc/host.conf", "/etc/gai.conf", "/etc/mdns.allow")

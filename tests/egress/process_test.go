@@ -2,6 +2,7 @@ package egress
 
 import (
 	"context"
+	"encoding/pem"
 	"fmt"
 	"io"
 	"net/http"
@@ -167,4 +168,18 @@ func TestTheProcessResolvesNames(t *testing.T) {
 	in.Configure(harness.DefaultAgent + "egress = [{ host = \"localhost\", port = " + port + " }]\n")
 	in.Serve()
 	want(t, sh(in, `curl -s --noproxy '' "http://localhost:$0/"`, port), "localhost has a private or special address")
+}
+
+func TestTheProcessTrustsWhatTheServiceDoes(t *testing.T) {
+	in := harness.New(t)
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "welcome") }))
+	defer server.Close()
+	in.Configure(harness.DefaultAgent + fmt.Sprintf("egress = [{ host = \"example.com\", upstream = %q, paths = [\"/**\"] }]\n", server.Listener.Addr()))
+	s := in.Serve()
+	want(t, sh(in, "curl -sS https://example.com/"), "certificate was not verified")
+	s.Stop()
+	roots := in.Write("roots.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
+	in.Env = append(in.Env, "SSL_CERT_FILE="+roots)
+	in.Serve()
+	want(t, sh(in, "curl -sS https://example.com/"), "welcome")
 }
