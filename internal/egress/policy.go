@@ -69,7 +69,7 @@ func parseTarget(authority string, defaultPort int) (target, error) {
 	}
 	host, err := pattern.CleanHost(t.host)
 	if err != nil {
-		return t, refuse("egress/malformed", fmt.Errorf("%.100q cannot be a host: %v", t.host, err))
+		return t, refuse("egress/malformed", fmt.Errorf("%.100q cannot be a host: %w", t.host, err))
 	}
 	if t.port < 1 || t.port > 65535 {
 		return t, refuse("egress/malformed", fmt.Errorf("%.100q names no port from 1 to 65535", authority))
@@ -155,7 +155,7 @@ func (p *Policy) judge(req request) (grant, error) {
 	}
 	switch {
 	case g.rule == nil && pathErr != nil:
-		return g, refuse("egress/malformed", fmt.Errorf("the path %.200q cannot be judged: %v", req.path, pathErr))
+		return g, refuse("egress/malformed", fmt.Errorf("the path %.200q cannot be judged: %w", req.path, pathErr))
 	case g.rule == nil:
 		return g, refuse("egress/request", fault.Errorf("no egress rule allows %.20s %.200s on %s", req.method, path.Escaped, req.target).
 			Hintf("the operator can add it to methods and paths in [[agents.%s.egress]]", p.agent))

@@ -121,7 +121,7 @@ func TestAReviewWaitsForWhatItEnds(t *testing.T) {
 				_, err = rw.Write(block)
 			}
 		})
-		req, err := http.NewRequest("GET", "https://api.example.com/v1/a", nil)
+		req, err := http.NewRequest(http.MethodGet, "https://api.example.com/v1/a", nil)
 		check(t, err)
 		req.Header.Set("Authorization", placeholder)
 		reply, err := w.client.Do(req)

@@ -26,7 +26,7 @@ const (
 	maxError = 1 << 20
 )
 
-// Files, when a message embeds it, sends open files along. The sender keeps its
+// Files sends open files along with a message that embeds it. The sender keeps its
 // own, and the receiver must close the copies.
 type Files struct {
 	Files []*os.File `json:"-"`
