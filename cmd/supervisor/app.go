@@ -85,7 +85,7 @@ func (a *app) workAlone(path string) error {
 		}
 	}
 	slog.SetLogLoggerLevel(slog.LevelWarn)
-	a.local = monitor.NewLocal(cfg, version)
+	a.local = monitor.NewLocal(cfg, version, gatewayRoles())
 	a.client = &client.Client{Dial: a.local.Dial}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"agent-supervisor/internal/api"
+	"agent-supervisor/internal/operator"
 	"agent-supervisor/internal/operator/client"
 )
 
@@ -64,7 +65,7 @@ func (c conversation) task(ctx context.Context, text string) error {
 		c.request.Prompt, handlers.Approve = true, c.person.approve
 	}
 	c.request.Text = text
-	response, err := client.Stream[api.AskResponse](ctx, c.client, "/v1/ask", c.request, handlers)
+	response, err := client.Stream[api.Answer](ctx, c.client, "/v1/ask", c.request, handlers)
 	view.settle()
 	if err == nil && c.json {
 		err = printJSON(response)
@@ -108,7 +109,7 @@ func (c conversation) chat(ctx context.Context) error {
 }
 
 func (c conversation) reset(ctx context.Context) error {
-	_, err := client.Post[api.Settled](ctx, c.client, resetPath, api.ResetRequest{
+	_, err := client.Post[operator.Settled](ctx, c.client, resetPath, operator.ResetRequest{
 		Agent: c.request.Agent, Session: c.request.Session, Scratch: c.request.Scratch, Here: c.request.Here,
 	})
 	return err

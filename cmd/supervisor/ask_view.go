@@ -9,7 +9,6 @@ import (
 
 	"agent-supervisor/internal/api"
 	"agent-supervisor/internal/escape"
-	"agent-supervisor/internal/gateway/chat"
 )
 
 // A taskView prints a task as it goes: what the model says on standard output,
@@ -21,25 +20,25 @@ type taskView struct {
 }
 
 func (v *taskView) event(raw json.RawMessage) error {
-	var e chat.Event
+	var e api.Event
 	if err := json.Unmarshal(raw, &e); err != nil {
 		return err
 	}
 	switch e.Kind {
-	case api.AskText:
+	case api.EventText:
 		return v.text(e.Text)
-	case chat.Waiting:
+	case api.EventWaiting:
 		v.settle()
 		v.stopWait = showWait("waiting for " + escape.Line(e.Text))
-	case chat.Thinking:
+	case api.EventThinking:
 		if !v.midLine {
 			v.settle()
 			v.stopWait = showWait("thinking")
 		}
-	case chat.Calling:
+	case api.EventCalling:
 		v.settle()
 		fmt.Fprintln(os.Stderr, "→", escape.Line(e.Text))
-	case chat.Notice:
+	case api.EventNotice:
 		v.notice(e.Text)
 	}
 	return nil

@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"agent-supervisor/internal/api"
 	"agent-supervisor/internal/insight"
+	"agent-supervisor/internal/operator"
 )
 
 func init() { verbs = append(verbs, newAuditCommand) }
@@ -139,9 +139,9 @@ func (l *auditLog) write(ctx context.Context, list insight.List) (int, error) {
 	// through a pipe that ends on one, they would land in the middle of it.
 	info, err := os.Stdout.Stat()
 	progress := newProgress("reading", err == nil && info.Mode().IsRegular() && !list.Follow)
-	listed, err := readAuditLog(ctx, l, "/v1/audit/list", list, progress, func(progress insight.Progress) (api.Listed, error) {
+	listed, err := readAuditLog(ctx, l, "/v1/audit/list", list, progress, func(progress insight.Progress) (operator.Listed, error) {
 		count, err := list.Write(ctx, os.Stdout, l.dir, version, progress)
-		return api.Listed{Records: count}, err
+		return operator.Listed{Records: count}, err
 	})
 	return listed.Records, err
 }

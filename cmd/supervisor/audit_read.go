@@ -9,9 +9,9 @@ import (
 
 	"golang.org/x/term"
 
-	"agent-supervisor/internal/api"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/insight"
+	"agent-supervisor/internal/operator"
 	"agent-supervisor/internal/operator/client"
 )
 
@@ -39,7 +39,7 @@ func readAuditLog[Out, In any](ctx context.Context, l *auditLog, path string, in
 		return out, err
 	}
 	return client.Stream[Out](ctx, c, path, in, client.Handlers{Stdout: os.Stdout, Event: func(event json.RawMessage) error {
-		var read api.ReadProgress
+		var read operator.ReadProgress
 		err := json.Unmarshal(event, &read)
 		progress.update(read.Done, read.Total)
 		return err

@@ -9,6 +9,7 @@ import (
 
 	"agent-supervisor/internal/api"
 	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/operator"
 	"agent-supervisor/internal/operator/client"
 )
 
@@ -26,8 +27,8 @@ pairings; routes, in the order they are tried; and agent, trust, tools and
 approvals for the requests that meet none of those.`,
 		Args: cobra.NoArgs,
 		RunE: a.withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
-			var channels []api.Channel
-			for channel, err := range client.List[api.Channel](cmd.Context(), c, "/v1/channels") {
+			var channels []operator.Channel
+			for channel, err := range client.List[operator.Channel](cmd.Context(), c, "/v1/channels") {
 				if err == nil && a.json {
 					err = printJSON(channel)
 				}
@@ -44,13 +45,13 @@ approvals for the requests that meet none of those.`,
 	}
 }
 
-func printChannels(channels []api.Channel) error {
+func printChannels(channels []operator.Channel) error {
 	states := [][]string{{"CHANNEL", "STATE", "ADDRESS", "MESSAGES TODAY", "REFUSALS TODAY"}}
 	grants := [][]string{{"CHANNEL", "WHEN", "AGENT", "TRUST", "APPROVALS", "TOOLS"}}
 	pairings := [][]string{{"WAITING TO PAIR", "SETTLE WITH"}}
 	for _, c := range channels {
 		states = append(states, []string{c.ID, c.State, cmp.Or(c.Address, "-"), fmt.Sprint(c.Messages), fmt.Sprint(c.Refusals)})
-		grant := func(when string, access api.Access) {
+		grant := func(when string, access operator.Access) {
 			grants = append(grants, []string{c.ID, when, access.Agent, access.Trust, access.Approvals, cmp.Or(strings.Join(access.Tools, ", "), "none")})
 		}
 		rest := "always"
@@ -82,7 +83,7 @@ func printChannels(channels []api.Channel) error {
 	return nil
 }
 
-func routeConditions(route api.RouteAccess) string {
+func routeConditions(route operator.RouteAccess) string {
 	var conditions []string
 	if route.Path != "" {
 		conditions = append(conditions, "path "+route.Path)

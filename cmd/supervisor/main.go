@@ -13,9 +13,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"agent-supervisor/internal/broker"
 	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/egress"
 	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/gateway"
 	"agent-supervisor/internal/worker"
 )
 
@@ -35,9 +37,13 @@ func (e exitError) Error() string { return "exit code " + strconv.Itoa(int(e)) }
 const passesExitCode = "passes-exit-code"
 
 func main() {
-	worker.Main(egress.Role)
 	core.Init()
+	worker.Main(egress.Role, gateway.Channels(), gateway.Model(), gateway.Console())
 	os.Exit(run())
+}
+
+func gatewayRoles() broker.Roles {
+	return broker.Roles{Channels: gateway.Channels(), Model: gateway.Model(), Console: gateway.Console()}
 }
 
 func newRootCommand(a *app) *cobra.Command {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"agent-supervisor/internal/api"
+	"agent-supervisor/internal/operator"
 	"agent-supervisor/internal/operator/client"
 )
 
@@ -23,8 +23,8 @@ agent's prompts. One in quarantine is in none until it is approved.
 With --json each line has id, agent, state, text, channel, sender and created.`,
 		Args: cobra.NoArgs,
 		RunE: a.withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
-			memories := client.List[api.Memory](cmd.Context(), c, path+"?agent="+url.QueryEscape(agent))
-			return printList(a, memories, "nothing is remembered", []string{"ID", "AGENT", "STATE", "FROM", "TEXT"}, func(m api.Memory) []string {
+			memories := client.List[operator.Memory](cmd.Context(), c, path+"?agent="+url.QueryEscape(agent))
+			return printList(a, memories, "nothing is remembered", []string{"ID", "AGENT", "STATE", "FROM", "TEXT"}, func(m operator.Memory) []string {
 				return []string{m.ID, m.Agent, string(m.State), m.Channel + " " + m.Sender, m.Text}
 			})
 		}),

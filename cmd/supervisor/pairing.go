@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"agent-supervisor/internal/api"
+	"agent-supervisor/internal/operator"
 	"agent-supervisor/internal/operator/client"
 	"agent-supervisor/internal/store"
 )
@@ -24,8 +24,8 @@ sender got: approve only a code that the person has told you.
 With --json each line has id, channel, sender, state, created and expires.`,
 		Args: cobra.NoArgs,
 		RunE: a.withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
-			pairings := client.List[api.Pairing](cmd.Context(), c, pairingPath)
-			return printList(a, pairings, "nobody waits or is paired", []string{"ID", "CHANNEL", "SENDER", "STATE"}, func(p api.Pairing) []string {
+			pairings := client.List[operator.Pairing](cmd.Context(), c, pairingPath)
+			return printList(a, pairings, "nobody waits or is paired", []string{"ID", "CHANNEL", "SENDER", "STATE"}, func(p operator.Pairing) []string {
 				state := string(p.State)
 				if p.State == store.PairingWaiting {
 					state += ", expires in " + time.Until(p.Expires).Round(time.Second).String()
@@ -47,7 +47,7 @@ func newPairingClearCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use: "clear", Short: "Deny every waiting request", Args: cobra.NoArgs,
 		RunE: a.withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
-			for p, err := range client.List[api.Pairing](cmd.Context(), c, pairingPath) {
+			for p, err := range client.List[operator.Pairing](cmd.Context(), c, pairingPath) {
 				if err == nil && p.State == store.PairingWaiting {
 					err = deny.RunE(cmd, []string{p.ID})
 				}

@@ -12,6 +12,7 @@ import (
 	"agent-supervisor/internal/api"
 	"agent-supervisor/internal/escape"
 	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/operator"
 	"agent-supervisor/internal/operator/client"
 	"agent-supervisor/policy"
 )
@@ -34,7 +35,7 @@ func (a *app) readingOnly(run func(*cobra.Command, *client.Client, []string) err
 }
 
 func newExplainCommand(a *app) *cobra.Command {
-	var request api.ExplainRequest
+	var request operator.ExplainRequest
 	cmd := &cobra.Command{
 		Use:   "explain [flags] (-c LINE | -- ARGV...)",
 		Short: "Show the decision on a command without running it",
@@ -52,7 +53,7 @@ For a line that needs a shell, steps has the decision on each of stages.`,
 		if request.Command, err = command(args); err != nil {
 			return err
 		}
-		explanation, err := client.Post[api.Explanation](cmd.Context(), c, "/v1/policy/explain", request)
+		explanation, err := client.Post[operator.Explanation](cmd.Context(), c, "/v1/policy/explain", request)
 		if err != nil {
 			return err
 		}
@@ -65,7 +66,7 @@ For a line that needs a shell, steps has the decision on each of stages.`,
 	return cmd
 }
 
-func printExplanation(e api.Explanation) error {
+func printExplanation(e operator.Explanation) error {
 	var text strings.Builder
 	line := func(label, escaped string) {
 		if escaped != "" {
@@ -113,7 +114,7 @@ func newShowCommand(a *app) *cobra.Command {
 		Long:  "List an agent's settings and rules. With --json it prints one rule a line.",
 		Args:  cobra.NoArgs,
 		RunE: a.readingOnly(func(cmd *cobra.Command, c *client.Client, _ []string) error {
-			p, err := client.Get[api.PolicyInForce](cmd.Context(), c, "/v1/policy?agent="+url.QueryEscape(agent))
+			p, err := client.Get[operator.PolicyInForce](cmd.Context(), c, "/v1/policy?agent="+url.QueryEscape(agent))
 			if err != nil {
 				return err
 			}

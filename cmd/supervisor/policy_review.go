@@ -11,10 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"agent-supervisor/internal/api"
 	"agent-supervisor/internal/escape"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/insight/review"
+	"agent-supervisor/internal/operator"
 	"agent-supervisor/internal/operator/client"
 )
 
@@ -39,8 +39,8 @@ prints one object: widenings, narrowings, neutral and replay.`,
 			if err != nil {
 				return err
 			}
-			request := api.ReviewRequest{Snapshot: review.Snapshot{Path: file.path, Sources: file.sources}, IsPolicy: file.policy != nil, Agent: agent}
-			r, err := client.Post[api.Review](cmd.Context(), c, "/v1/policy/review", request)
+			request := operator.ReviewRequest{Snapshot: review.Snapshot{Path: file.path, Sources: file.sources}, IsPolicy: file.policy != nil, Agent: agent}
+			r, err := client.Post[operator.Review](cmd.Context(), c, "/v1/policy/review", request)
 			if err != nil {
 				return err
 			}
@@ -76,7 +76,7 @@ func describeChanges(changes review.Changes) string {
 	return text.String()
 }
 
-func printReview(r api.Review) error {
+func printReview(r operator.Review) error {
 	text := describeChanges(slices.Concat(r.Widenings, r.Narrowings, r.Neutral))
 	if text == "" {
 		text = "No change.\n"
@@ -97,7 +97,7 @@ func printReview(r api.Review) error {
 }
 
 func newSuggestCommand(a *app) *cobra.Command {
-	var request api.SuggestRequest
+	var request operator.SuggestRequest
 	cmd := &cobra.Command{
 		Use:   "suggest",
 		Short: "Print rules for the commands that are often denied or approved",
@@ -194,7 +194,7 @@ Without one, the change that waits now is shown and, at a terminal, confirmed.`,
 }
 
 func (a *app) settleProposal(ctx context.Context, c *client.Client, id, action string) error {
-	settled, err := client.Post[api.Settled](ctx, c, proposalsPath+"/"+url.PathEscape(id)+"/"+action, client.Empty{})
+	settled, err := client.Post[operator.Settled](ctx, c, proposalsPath+"/"+url.PathEscape(id)+"/"+action, client.Empty{})
 	switch {
 	case err != nil:
 		return err

@@ -14,8 +14,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"agent-supervisor/internal/api"
 	"agent-supervisor/internal/escape"
+	"agent-supervisor/internal/operator"
 	"agent-supervisor/internal/operator/client"
 )
 
@@ -99,7 +99,7 @@ func settleCommand(a *app, base, action, short string) *cobra.Command {
 	return &cobra.Command{
 		Use: action + " ID", Short: short, Args: cobra.ExactArgs(1),
 		RunE: a.withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
-			settled, err := client.Post[api.Settled](cmd.Context(), c, base+"/"+url.PathEscape(args[0])+"/"+action, client.Empty{})
+			settled, err := client.Post[operator.Settled](cmd.Context(), c, base+"/"+url.PathEscape(args[0])+"/"+action, client.Empty{})
 			switch {
 			case err != nil:
 				return err

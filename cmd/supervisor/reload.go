@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"agent-supervisor/internal/api"
 	"agent-supervisor/internal/escape"
+	"agent-supervisor/internal/operator"
 	"agent-supervisor/internal/operator/client"
 )
 
@@ -27,7 +27,7 @@ What narrows takes effect at once. What widens is shown, and held until it is
 accepted: at the prompt, with --yes, or later with "policy accept".`,
 		Args: cobra.NoArgs,
 		RunE: a.withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
-			reloaded, err := client.Post[api.Reloaded](cmd.Context(), c, "/v1/reload", client.Empty{})
+			reloaded, err := client.Post[operator.Reloaded](cmd.Context(), c, "/v1/reload", client.Empty{})
 			if err != nil {
 				return err
 			}
@@ -47,7 +47,7 @@ accepted: at the prompt, with --yes, or later with "policy accept".`,
 	return cmd
 }
 
-func (a *app) offerHeld(ctx context.Context, c *client.Client, reloaded api.Reloaded, yes bool) error {
+func (a *app) offerHeld(ctx context.Context, c *client.Client, reloaded operator.Reloaded, yes bool) error {
 	if asker := findPerson(false); !yes && asker != nil {
 		question := "Accept what it widens?"
 		if !isTerminal(os.Stdout) { // Nobody accepts what they have not seen.

@@ -26,7 +26,7 @@ SIGHUP reloads the configuration. SIGTERM lets running commands finish, and stop
 				return err
 			}
 			slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
-			return monitor.Serve(cmd.Context(), cfg, version)
+			return monitor.Serve(cmd.Context(), cfg, version, gatewayRoles())
 		},
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"agent-supervisor/internal/api"
 	"agent-supervisor/internal/escape"
+	"agent-supervisor/internal/operator"
 	"agent-supervisor/internal/operator/client"
 )
 
@@ -29,7 +30,7 @@ agent, channel, sender, trust, turns, open and last_used.`,
 		Args: cobra.NoArgs,
 		RunE: a.withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
 			heading := []string{"ID", "NAME", "AGENT", "FROM", "TRUST", "TURNS", "LAST USED"}
-			return printList(a, client.List[api.Session](cmd.Context(), c, "/v1/sessions"), "there are no sessions", heading, func(s api.Session) []string {
+			return printList(a, client.List[operator.Session](cmd.Context(), c, "/v1/sessions"), "there are no sessions", heading, func(s operator.Session) []string {
 				used := "now"
 				if !s.LastUsed.IsZero() {
 					used = s.LastUsed.Local().Format(time.DateTime)
@@ -59,8 +60,8 @@ sessions; an id, from "session list", can mean that of any channel.`,
 		if len(args) > 0 && target.Session != "" {
 			return usageError(cmd, errors.New("the session is named twice"))
 		}
-		request := api.ResetRequest{Agent: target.Agent, Session: target.Session + strings.Join(args, ""), Here: target.Here, Home: home}
-		settled, err := client.Post[api.Settled](cmd.Context(), c, resetPath, request)
+		request := operator.ResetRequest{Agent: target.Agent, Session: target.Session + strings.Join(args, ""), Here: target.Here, Home: home}
+		settled, err := client.Post[operator.Settled](cmd.Context(), c, resetPath, request)
 		switch {
 		case err != nil:
 			return err
@@ -81,5 +82,5 @@ func scratchSession(verb string) string { return verb + "-" + strings.ToLower(ra
 func dropScratch(ctx context.Context, c *client.Client, target api.Target, name string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
-	_, _ = client.Post[api.Settled](ctx, c, resetPath, api.ResetRequest{Agent: target.Agent, Session: name, Here: target.Here})
+	_, _ = client.Post[operator.Settled](ctx, c, resetPath, operator.ResetRequest{Agent: target.Agent, Session: name, Here: target.Here})
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"agent-supervisor/internal/api"
+	"agent-supervisor/internal/operator"
 	"agent-supervisor/internal/operator/client"
 )
 
@@ -20,7 +20,7 @@ func newStatusCommand(a *app) *cobra.Command {
 		Short: "Show the configuration in use, the agents, the sessions and what is waiting",
 		Args:  cobra.NoArgs,
 		RunE: a.withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
-			status, err := client.Get[api.Status](cmd.Context(), c, "/v1/status")
+			status, err := client.Get[operator.Status](cmd.Context(), c, "/v1/status")
 			switch {
 			case err != nil:
 				return err
@@ -32,7 +32,7 @@ func newStatusCommand(a *app) *cobra.Command {
 	}
 }
 
-func printStatus(status api.Status) error {
+func printStatus(status operator.Status) error {
 	service := "not running; each verb works in its own process"
 	if status.Running {
 		service = fmt.Sprintf("running, pid %d, version %s", status.PID, status.Version)

@@ -10,6 +10,7 @@ import (
 
 	"agent-supervisor/internal/api"
 	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/operator"
 	"agent-supervisor/internal/operator/client"
 	"agent-supervisor/internal/workspace"
 )
@@ -22,13 +23,13 @@ func newWorkspaceCommand(a *app) *cobra.Command {
 	var target api.Target
 	var options workspace.Options
 	var yes bool
-	verb := func(cmd *cobra.Command, run func(context.Context, *client.Client, api.WorkspaceRequest) error) *cobra.Command {
+	verb := func(cmd *cobra.Command, run func(context.Context, *client.Client, operator.WorkspaceRequest) error) *cobra.Command {
 		addTargetFlags(cmd, &target)
 		cmd.RunE = a.withClient(func(cmd *cobra.Command, c *client.Client, paths []string) error {
 			for _, path := range paths {
 				options.Paths = append(options.Paths, workspace.Path(path))
 			}
-			return run(cmd.Context(), c, api.WorkspaceRequest{Agent: target.Agent, Session: target.Session, Here: target.Here, Options: options})
+			return run(cmd.Context(), c, operator.WorkspaceRequest{Agent: target.Agent, Session: target.Session, Here: target.Here, Options: options})
 		})
 		return cmd
 	}
@@ -53,7 +54,7 @@ on the host meanwhile.
 A risky change is one that could run code on the host later, such as a git hook.
 It stays staged unless it is named as a PATH itself, or --risky is given.`,
 		Example: "  supervisor workspace apply\n  supervisor workspace apply --yes src .vscode/tasks.json",
-	}, func(ctx context.Context, c *client.Client, request api.WorkspaceRequest) (err error) {
+	}, func(ctx context.Context, c *client.Client, request operator.WorkspaceRequest) (err error) {
 		if !yes {
 			if request.Review, err = confirmApply(ctx, c, request); err != nil {
 				return err
@@ -73,7 +74,7 @@ It stays staged unless it is named as a PATH itself, or --risky is given.`,
 	return group("workspace", "Review, apply, undo or drop a staged agent's changes", diff, apply, undo, discard)
 }
 
-func (a *app) showDiff(ctx context.Context, c *client.Client, request api.WorkspaceRequest) error {
+func (a *app) showDiff(ctx context.Context, c *client.Client, request operator.WorkspaceRequest) error {
 	diff, err := client.Post[workspace.Diff](ctx, c, workspacePath+"diff", request)
 	switch {
 	case err != nil:
@@ -85,7 +86,7 @@ func (a *app) showDiff(ctx context.Context, c *client.Client, request api.Worksp
 }
 
 // confirmApply shows a person the changes, and returns the review that they accepted.
-func confirmApply(ctx context.Context, c *client.Client, request api.WorkspaceRequest) (string, error) {
+func confirmApply(ctx context.Context, c *client.Client, request operator.WorkspaceRequest) (string, error) {
 	asker := findPerson(false)
 	if asker == nil {
 		return "", fault.New("there is nobody to ask, so nothing was applied").Hint("look at `supervisor workspace diff`, then apply with --yes")
@@ -103,8 +104,8 @@ func confirmApply(ctx context.Context, c *client.Client, request api.WorkspaceRe
 	return diff.Review, nil
 }
 
-func (a *app) changeStage(action string) func(context.Context, *client.Client, api.WorkspaceRequest) error {
-	return func(ctx context.Context, c *client.Client, request api.WorkspaceRequest) error {
+func (a *app) changeStage(action string) func(context.Context, *client.Client, operator.WorkspaceRequest) error {
+	return func(ctx context.Context, c *client.Client, request operator.WorkspaceRequest) error {
 		outcome, err := client.Post[workspace.Outcome](ctx, c, workspacePath+action, request)
 		switch {
 		case err != nil:

@@ -1,20 +1,15 @@
 package api
 
 import (
-	"cmp"
-	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"strings"
 	"time"
 
-	"agent-supervisor/internal/gateway/chat"
+	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/wire"
 )
-
-func init() { routes = append(routes, route{"POST /v1/ask", anyChannel, whileGranted((*API).ask)}) }
 
 // AskRequest is the body of POST /v1/ask.
 type AskRequest struct {
@@ -25,69 +20,57 @@ type AskRequest struct {
 	Scratch string `json:"scratch,omitempty"`
 }
 
-// AskResponse answers POST /v1/ask.
-type AskResponse struct {
-	Answer string `json:"answer"`
-	// Declined says that a no ended the task. Answer then says to what.
-	Declined bool `json:"declined,omitempty"`
+// Claim returns what the request says of itself.
+func (a AskRequest) Claim(r *http.Request) core.Claim {
+	claim := a.Target.Claim(r)
+	claim.Scratch = a.Scratch
+	return claim
 }
 
-// AskText is the kind of the events that carry what the model says.
-const AskText chat.EventKind = "text"
+// Check refuses a task that is empty, or too large for its channel.
+func (t Task) Check(r *http.Request) error {
+	if strings.TrimSpace(t.Text) == "" && t.Files == nil {
+		return ErrEmpty
+	}
+	return CheckSize(r, t.Text)
+}
 
-func (a *API) ask(w http.ResponseWriter, r *http.Request) error {
-	body, err := readJSON[AskRequest](w, r)
+// Ask answers POST /v1/ask with one object, or with server-sent events.
+func (a Agents) Ask(w http.ResponseWriter, r *http.Request) error {
+	body, err := ReadJSON[AskRequest](w, r)
 	if err != nil {
 		return err
 	}
-	caller, grant, err := a.admit(r, body.Target)
+	ctx, pass, err := a.Admit(r, body.Claim(r), body.Target)
 	if err != nil {
 		return err
 	}
-	if strings.TrimSpace(body.Text) == "" {
-		return badRequest(chat.ErrEmpty)
-	}
-	if err := checkSize(r, body.Text); err != nil {
+	defer pass.Close()
+	task := Task{Text: body.Text}
+	if err := task.Check(r); err != nil {
 		return err
 	}
-	caller.Session = cmp.Or(caller.Session, body.Scratch)
-	answer := func(ctx context.Context, s *stream, send func(chat.Event)) (AskResponse, error) {
-		text, err := a.Chat.Ask(ctx, chat.Request{
-			Caller: caller, Tools: grant.Tools, Approver: a.approver(r, grant, body.Target, s), Text: body.Text,
-			OnText: func(text string) { send(chat.Event{Kind: AskText, Text: text}) }, OnEvent: send,
-		})
-		if errors.Is(err, chat.ErrDeclined) {
-			return AskResponse{Answer: err.Error(), Declined: true}, nil
-		}
-		return AskResponse{Answer: text}, err
-	}
-
-	// A failed send needs no handling: the client has gone, which ends ctx.
-	switch {
-	case wantsStream(r):
-		return serveStream(w, r, func(s *stream) (AskResponse, error) {
-			return answer(s.ctx, s, func(e chat.Event) { _ = sendEvent(s, e) })
-		})
-	case strings.Contains(r.Header.Get("Accept"), "text/event-stream"):
-		w.Header().Set("Content-Type", "text/event-stream")
-		w.Header().Set("Cache-Control", "no-cache")
-		response, err := answer(r.Context(), nil, func(e chat.Event) { writeAskEvent(w, string(e.Kind), e) })
+	if !strings.Contains(r.Header.Get("Accept"), "text/event-stream") {
+		answer, err := pass.Ask(ctx, task, func(Event) {})
 		if err != nil {
-			writeAskEvent(w, "error", wire.Error{Error: wire.Problem{Message: err.Error()}})
-		} else {
-			writeAskEvent(w, "done", response)
+			return err
 		}
-		return nil
+		return WriteJSON(w, answer)
 	}
-	response, err := answer(r.Context(), nil, func(chat.Event) {})
+	w.Header().Set("Content-Type", "text/event-stream")
+	w.Header().Set("Cache-Control", "no-cache")
+	// A failed write needs no handling: the client has gone, which ends ctx.
+	answer, err := pass.Ask(ctx, task, func(e Event) { writeAskEvent(w, string(e.Kind), e) })
 	if err != nil {
-		return err
+		writeAskEvent(w, "error", wire.Error{Error: wire.ProblemOf(err)})
+	} else {
+		writeAskEvent(w, "done", answer)
 	}
-	return writeJSON(w, response)
+	return nil
 }
 
 // writeAskEvent sends one server-sent event. JSON keeps its data on one line.
-func writeAskEvent[T chat.Event | AskResponse | wire.Error](w http.ResponseWriter, name string, value T) {
+func writeAskEvent[T Event | Answer | wire.Error](w http.ResponseWriter, name string, value T) {
 	data, _ := json.Marshal(value) // these types always encode
 	control := http.NewResponseController(w)
 	_ = control.SetWriteDeadline(time.Now().Add(wire.WriteTimeout))

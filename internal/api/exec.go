@@ -2,7 +2,6 @@ package api
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -12,15 +11,12 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"agent-supervisor/audit"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/who"
 	"agent-supervisor/internal/wire"
 )
-
-func init() { routes = append(routes, route{"POST /v1/exec", anyChannel, whileGranted((*API).exec)}) }
 
 // Command is a command as a line to parse, or as words.
 type Command struct {
@@ -48,10 +44,17 @@ func NewCommand(line *string, argv []string) Command {
 	return c
 }
 
-func (c Command) request(caller who.Caller) (core.Request, error) {
+// Text returns the command as it was sent.
+func (c Command) Text() string {
+	request, _ := c.Request(who.Caller{}) // one that is malformed has no text
+	return request.Line + strings.Join(request.Argv, " ")
+}
+
+// Request decodes the command.
+func (c Command) Request(caller who.Caller) (core.Request, error) {
 	request := core.Request{Caller: caller}
 	if (c.Line == nil) == (c.Argv == nil) {
-		return request, badRequest(fault.New("the request needs either command or argv").Hint("send {\"command\": \"df -h\"}"))
+		return request, fault.Invalid.Of(fault.New("the request needs either command or argv").Hint("send {\"command\": \"df -h\"}"))
 	}
 	words := slices.Clone(c.Argv)
 	if c.Line != nil {
@@ -60,7 +63,7 @@ func (c Command) request(caller who.Caller) (core.Request, error) {
 	for i := 0; c.Base64 && i < len(words); i++ {
 		word, err := base64.StdEncoding.DecodeString(words[i])
 		if err != nil {
-			return request, badRequest(fault.Wrap(err).Hint("encode each word, or leave base64 out"))
+			return request, fault.Invalid.Of(fault.Wrap(err).Hint("encode each word, or leave base64 out"))
 		}
 		words[i] = string(word)
 	}
@@ -84,58 +87,18 @@ type ExecRequest struct {
 	Term string `json:"term,omitempty"`
 }
 
+// Claim returns what the request says of itself.
+func (e ExecRequest) Claim(r *http.Request) core.Claim {
+	claim := e.Target.Claim(r)
+	claim.Needs = core.Use{Tool: config.ToolShell, Command: fmt.Sprintf("%.4096s", e.Text())}
+	return claim
+}
+
 // ExecResponse answers POST /v1/exec.
 type ExecResponse struct {
 	core.Result
 	Stdout string `json:"stdout"`
 	Stderr string `json:"stderr"`
-}
-
-func (a *API) exec(w http.ResponseWriter, r *http.Request) error {
-	body, bodyErr := readJSON[ExecRequest](w, r)
-	caller, grant, err := a.admit(r, body.Target)
-	request, commandErr := body.request(caller)
-	if !grant.Has(config.ToolShell) {
-		return a.refuseShell(request)
-	}
-	if err := cmp.Or(bodyErr, err, commandErr); err != nil {
-		return err
-	}
-	if err := checkSize(r, request.Line+strings.Join(request.Argv, " ")); err != nil {
-		return err
-	}
-	if !wantsStream(r) {
-		var stdout, stderr strings.Builder
-		request.Approver, request.Stdout, request.Stderr = a.approver(r, grant, body.Target, nil), &stdout, &stderr
-		return NewExecResponse(a.Pipeline.Exec(r.Context(), request), stdout.String(), stderr.String()).write(w)
-	}
-	return serveStream(w, r, func(s *stream) (core.Result, error) {
-		request.Approver, request.Stdout, request.Stderr = a.approver(r, grant, body.Target, s), s.Stdout(), s.Stderr()
-		request.LongLived = body.LongLived && grant.Trust == who.HostTrust
-		if body.Stdin {
-			request.Stdin = s
-		}
-		if size := body.Terminal; size != nil {
-			request.Terminal = &core.Terminal{Rows: size.Rows, Cols: size.Cols, Resize: s.resizes, Type: body.Term}
-		}
-		return a.Pipeline.Exec(s.ctx, request), nil
-	})
-}
-
-// refuseShell records a command sent on a route that has no shell.
-func (a *API) refuseShell(request core.Request) error {
-	const longest = 4096
-	command := request.Line + strings.Join(request.Argv, " ")
-	// The answer is the same whether or not the record could be written.
-	_ = a.Pipeline.Record(request.Caller, audit.Record{
-		Event: audit.EventDenied, Decision: "deny", Layer: audit.LayerTool, Tool: config.ToolShell,
-		Command: command[:min(len(command), longest)], Rule: "route", Reason: "the route has no shell tool",
-	})
-	if request.Caller.Channel == config.ChannelSocket {
-		return &StatusError{http.StatusNotFound, fault.New("the route that matches the socket has no shell tool").
-			Hint("give that route a `when` that leaves the socket out, or add \"shell\" to its tools")}
-	}
-	return errNoRoute
 }
 
 // NewExecResponse joins a result and its output. Where the output limit cut a
@@ -147,12 +110,12 @@ func NewExecResponse(result core.Result, stdout, stderr string) ExecResponse {
 	return ExecResponse{Result: result, Stdout: stdout, Stderr: stderr}
 }
 
-// write encodes the output a piece at a time. A control character takes six
+// Write encodes the output a piece at a time. A control character takes six
 // bytes in JSON, and an encoder holds all of a value, more than once.
-func (e ExecResponse) write(w http.ResponseWriter) error {
+func (e ExecResponse) Write(w http.ResponseWriter) error {
 	const piece = 64 << 10
 	if len(e.Stdout)+len(e.Stderr) <= piece {
-		return writeJSON(w, e)
+		return WriteJSON(w, e)
 	}
 	head, err := json.Marshal(e.Result)
 	if err != nil {

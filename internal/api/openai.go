@@ -4,28 +4,16 @@ import (
 	"cmp"
 	"crypto/rand"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
-	"strings"
 	"time"
 
-	"agent-supervisor/audit"
+	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/fault"
-	"agent-supervisor/internal/gateway/chat"
-	"agent-supervisor/internal/who"
 	"agent-supervisor/internal/wire"
 )
 
 const completionsPath = "/v1/chat/completions"
-
-func init() {
-	routes = append(routes,
-		route{"POST " + completionsPath, anyChannel, whileGranted((*API).complete)},
-		route{"GET /v1/models", anyChannel, (*API).listModels},
-		route{"GET /v1/models/{id}", anyChannel, (*API).getModel},
-	)
-}
 
 type openAIModel struct {
 	ID      string `json:"id"`
@@ -34,100 +22,86 @@ type openAIModel struct {
 	OwnedBy string `json:"owned_by"`
 }
 
-// model is the agent that would answer this peer's chat completions.
-func (a *API) model(r *http.Request) openAIModel {
-	peer := peerOf(r)
-	grant := a.Config().Grant(who.Caller{Channel: peer.Channel, Sender: peer.Sender, Path: completionsPath})
-	return openAIModel{ID: grant.Agent, Object: "model", OwnedBy: "agent-supervisor"}
+// model is the agent that would answer this caller's chat completions.
+func (a Agents) model(r *http.Request) (openAIModel, error) {
+	c := CallerOf(r)
+	c.Path = completionsPath
+	name, err := a.Named(r.Context(), c)
+	return openAIModel{ID: name, Object: "model", OwnedBy: "agent-supervisor"}, err
 }
 
-func (a *API) listModels(w http.ResponseWriter, r *http.Request) error {
-	return writeJSON(w, struct {
+// ListModels answers GET /v1/models.
+func (a Agents) ListModels(w http.ResponseWriter, r *http.Request) error {
+	model, err := a.model(r)
+	if err != nil {
+		return err
+	}
+	return WriteJSON(w, struct {
 		Object string        `json:"object"`
 		Data   []openAIModel `json:"data"`
-	}{"list", []openAIModel{a.model(r)}})
+	}{"list", []openAIModel{model}})
 }
 
-func (a *API) getModel(w http.ResponseWriter, r *http.Request) error {
-	model := a.model(r)
-	if r.PathValue("id") != model.ID {
-		return noModel(r.PathValue("id"), model.ID)
+// GetModel answers GET /v1/models/{id}.
+func (a Agents) GetModel(w http.ResponseWriter, r *http.Request) error {
+	model, err := a.model(r)
+	if err != nil {
+		return err
 	}
-	return writeJSON(w, model)
+	if r.PathValue("id") != model.ID {
+		return core.NoModel(r.PathValue("id"), model.ID)
+	}
+	return WriteJSON(w, model)
 }
 
-// noModel reads the same whether or not an agent has the name.
-func noModel(name, agent string) error {
-	return &StatusError{http.StatusNotFound, fault.Errorf("there is no model %.64q", name).Hintf("use %q", agent)}
-}
-
-func (a *API) complete(w http.ResponseWriter, r *http.Request) error {
-	raw, err := readJSON[json.RawMessage](w, r)
+// Complete answers POST /v1/chat/completions. It names no session: the client keeps
+// the conversation, and nothing that it sends can select another's.
+func (a Agents) Complete(w http.ResponseWriter, r *http.Request) error {
+	raw, err := ReadJSON[json.RawMessage](w, r)
 	if err != nil {
 		return err
 	}
 	var body completionRequest
 	if err := json.Unmarshal(raw, &body); err != nil {
-		return badRequest(fault.Errorf("cannot read the request: %w", err).Hint("send model and messages as OpenAI's API takes them"))
+		return fault.Invalid.Of(fault.Errorf("cannot read the request: %w", err).Hint("send model and messages as OpenAI's API takes them"))
 	}
-	request, err := a.completionTask(r, body)
+	ctx, pass, err := a.Admit(r, core.Claim{Caller: CallerOf(r), Model: body.Model}, Target{})
 	if err != nil {
+		return err
+	}
+	defer pass.Close()
+	history, message, err := body.conversation()
+	files, fileErr := message.files()
+	if err = cmp.Or(err, fileErr); err != nil {
+		return fault.Invalid.Of(err)
+	}
+	task := Task{Text: message.text(), History: history, Files: files}
+	if err := task.Check(r); err != nil {
 		return err
 	}
 	// OpenAI's clients retry a failure, which would run its commands again.
 	w.Header().Set("X-Should-Retry", "false")
-	reply := completionWriter{w: w, head: completion{ID: "chatcmpl-" + rand.Text(), Created: time.Now().Unix(), Model: request.Caller.Agent}}
-	if body.Stream {
-		request.OnText = reply.say
-	}
-	answer, err := a.Chat.Ask(r.Context(), request)
-	var unsaid string
-	if errors.Is(err, chat.ErrDeclined) {
-		answer, unsaid, err = err.Error(), err.Error(), nil
-	}
+	reply := completionWriter{w: w, head: completion{ID: "chatcmpl-" + rand.Text(), Created: time.Now().Unix(), Model: pass.Caller().Agent}}
+	answer, err := pass.Ask(ctx, task, func(e Event) {
+		if body.Stream && e.Kind == EventText {
+			reply.say(e.Text)
+		}
+	})
 	switch {
 	case err != nil && !reply.started:
 		return err
 	case err != nil:
-		writeData(w, wire.Error{Error: wire.Problem{Message: err.Error()}})
+		writeData(w, wire.Error{Error: wire.ProblemOf(err)})
+	case body.Stream && answer.Declined:
+		reply.finish(answer.Answer)
 	case body.Stream:
-		reply.finish(unsaid)
+		reply.finish("")
 	default:
 		reply.head.Object = "chat.completion"
-		reply.head.Choices = []choice{{Message: &utterance{"assistant", answer}, Finish: new("stop")}}
-		return writeJSON(w, reply.head)
+		reply.head.Choices = []choice{{Message: &utterance{"assistant", answer.Answer}, Finish: new("stop")}}
+		return WriteJSON(w, reply.head)
 	}
 	return nil
-}
-
-// completionTask names no session: the client keeps the conversation, and
-// nothing that it sends can select another's.
-func (a *API) completionTask(r *http.Request, body completionRequest) (chat.Request, error) {
-	caller, grant, err := a.admit(r, Target{})
-	if err != nil {
-		return chat.Request{}, err
-	}
-	if cmp.Or(body.Model, grant.Agent) != grant.Agent {
-		return chat.Request{}, a.refuseModel(caller, body.Model)
-	}
-	history, message, err := body.conversation()
-	files, fileErr := message.files()
-	text := message.text()
-	if err = cmp.Or(err, fileErr); err == nil && strings.TrimSpace(text) == "" && files == nil {
-		err = chat.ErrEmpty
-	}
-	if err != nil {
-		return chat.Request{}, badRequest(err)
-	}
-	request := chat.Request{Caller: caller, Tools: grant.Tools, Approver: a.approver(r, grant, Target{}, nil), Text: text, History: history, Files: files}
-	return request, checkSize(r, text)
-}
-
-func (a *API) refuseModel(caller who.Caller, name string) error {
-	return cmp.Or(a.Pipeline.Record(caller, audit.Record{
-		Event: audit.EventDenied, Decision: "deny", Layer: audit.LayerChannel, Rule: "route",
-		Reason: fmt.Sprintf("the route chooses the agent, and %.64q is not that one", name),
-	}), noModel(name, caller.Agent))
 }
 
 type completion struct {

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"agent-supervisor/internal/fault"
-	"agent-supervisor/internal/gateway/chat"
 )
 
 // completionRequest is what counts in a chat completion request. The tools,
@@ -55,8 +54,8 @@ func (c content) text() string {
 }
 
 // files decodes the parts that are not text. It never fetches a URL.
-func (c content) files() ([]chat.Attachment, error) {
-	var files []chat.Attachment
+func (c content) files() ([]Attachment, error) {
+	var files []Attachment
 	for _, part := range c {
 		if part.Type == "text" {
 			continue
@@ -70,7 +69,7 @@ func (c content) files() ([]chat.Attachment, error) {
 		if err != nil || encoded == "" {
 			return nil, fault.Errorf("cannot read a part of the type %.32q", part.Type).Hint("send text, or an image or file inline as base64")
 		}
-		files = append(files, chat.Attachment{Name: cmp.Or(part.File.Name, name), Data: data})
+		files = append(files, Attachment{Name: cmp.Or(part.File.Name, name), Data: data})
 	}
 	return files, nil
 }
@@ -78,11 +77,11 @@ func (c content) files() ([]chat.Attachment, error) {
 // conversation returns the new message and what came before it. Only the
 // operator gives instructions and only the supervisor runs tools, so a client's
 // system and tool messages are dropped.
-func (r completionRequest) conversation() (history []chat.Turn, message content, err error) {
-	history = []chat.Turn{} // not nil: no stored conversation is to be used
+func (r completionRequest) conversation() (history []Turn, message content, err error) {
+	history = []Turn{} // not nil: no stored conversation is to be used
 	for _, m := range r.Messages {
 		if m.Role == "user" || m.Role == "assistant" {
-			history, message = append(history, chat.Turn{Role: m.Role, Text: m.Content.text()}), m.Content
+			history, message = append(history, Turn{Role: m.Role, Text: m.Content.text()}), m.Content
 		}
 	}
 	last := len(history) - 1

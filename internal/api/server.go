@@ -2,11 +2,18 @@ package api
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
+	"net/netip"
+	"net/url"
 	"sync"
 	"time"
+
+	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/wire"
 )
 
 // NewServer returns a server that a slow client cannot hold for ever. Its
@@ -45,8 +52,8 @@ func (l *limitedListener) Accept() (net.Conn, error) {
 		case l.open <- struct{}{}:
 			return &limitedConn{conn, sync.OnceFunc(func() { <-l.open })}, nil
 		default:
-			_, _ = conn.Write([]byte("HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nContent-Type: application/json\r\n\r\n" +
-				`{"error":{"message":"too many connections are open\nhint: try again shortly"}}`))
+			body, _ := json.Marshal(wire.Error{Error: wire.ProblemOf(fault.New("too many connections are open").Hint("try again shortly"))}) // always encodes
+			fmt.Fprintf(conn, "HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nContent-Type: application/json\r\n\r\n%s", body)
 			_ = conn.Close()
 		}
 	}
@@ -64,3 +71,10 @@ func (c *limitedConn) Close() error {
 
 // NetConn returns the connection underneath.
 func (c *limitedConn) NetConn() net.Conn { return c.Conn }
+
+// IsLoopback reports whether an address is on this machine alone. It ignores the port, which a tunnel may change.
+func IsLoopback(hostPort string) bool {
+	host := (&url.URL{Host: hostPort}).Hostname()
+	address, err := netip.ParseAddr(host)
+	return host == "localhost" || err == nil && address.IsLoopback()
+}

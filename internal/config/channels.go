@@ -75,7 +75,7 @@ type Telegram struct {
 	Owners []int64 `toml:"owners"`
 	// Unknown is UnknownPair or UnknownIgnore.
 	Unknown        string   `toml:"unknown"`
-	PairingTimeout Duration `toml:"pairing_timeout"`
+	PairingTimeout Duration `toml:"pairing_timeout" json:"-"`
 }
 
 // What a sender who is neither allowed nor paired gets.

@@ -83,7 +83,7 @@ func (a *attempt) perform(ctx context.Context, act func(*config.Agent, policy.Ve
 			}
 		}
 		box, err := a.p.ready(ctx, a.session, a.caller, gen)
-		// A reload cancels the leases before it takes effect, so in this order
+		// A reload revokes the passes before it takes effect, so in this order
 		// none slips between the two.
 		current := a.p.current.Load() == gen
 		if err := cmp.Or(err, ctx.Err()); err != nil {

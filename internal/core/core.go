@@ -53,7 +53,7 @@ type Pipeline struct {
 
 	mu       sync.Mutex
 	sessions map[sessionKey]*session
-	leases   map[*lease]struct{}
+	passes   map[*Pass]struct{}
 	closed   bool
 }
 
@@ -65,7 +65,7 @@ func New(cfg *config.Config, options Options) *Pipeline {
 	}
 	p := &Pipeline{
 		options: options, runner: options.Runner,
-		sessions: map[sessionKey]*session{}, leases: map[*lease]struct{}{},
+		sessions: map[sessionKey]*session{}, passes: map[*Pass]struct{}{},
 	}
 	if p.runner == nil {
 		p.runner = runner.Local(cfg.StateDir)
@@ -85,8 +85,8 @@ func (p *Pipeline) Reload(cfg *config.Config) {
 	next := p.newGeneration(cfg)
 	next.alike = p.alike(p.current.Load(), next)
 	p.mu.Lock()
-	for l := range p.leases {
-		l.check(cfg)
+	for pass := range p.passes {
+		pass.check(cfg)
 	}
 	old := p.current.Swap(next)
 	p.mu.Unlock()

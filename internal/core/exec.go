@@ -34,7 +34,9 @@ type Request struct {
 	Stdout, Stderr io.Writer
 	// LongLived lifts the agent's limits on time and output, for `run`.
 	LongLived bool
-	Terminal  *Terminal
+	// OnStart, if set, is called once the command is past every check.
+	OnStart  func()
+	Terminal *Terminal
 }
 
 // Terminal asks for a pseudo-terminal, relayed over Stdin and Stdout.
@@ -119,6 +121,9 @@ func (e *expander) decide(ctx context.Context, c who.Caller, agent *config.Agent
 }
 
 func (a *attempt) run(ctx context.Context, req Request, agent *config.Agent, verdict policy.Verdict, box *liveBox) Result {
+	if req.OnStart != nil {
+		req.OnStart()
+	}
 	var output sample
 	command := runner.Command{
 		Stdin:    req.Stdin,

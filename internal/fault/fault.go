@@ -19,6 +19,7 @@ type Kind string
 const (
 	Invalid   Kind = "invalid"
 	Forbidden Kind = "forbidden"
+	Withheld  Kind = "withheld" // and must look as if it did not exist
 	NotFound  Kind = "not found"
 	Conflict  Kind = "conflict"
 	TooLarge  Kind = "too large"

@@ -32,6 +32,9 @@ type Files struct {
 	Files []*os.File `json:"-"`
 }
 
+// Close closes them all.
+func (f Files) Close() { closeAll(f.Files) }
+
 func (f *Files) attached() *[]*os.File { return &f.Files }
 
 type carrier interface{ attached() *[]*os.File }

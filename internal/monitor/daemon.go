@@ -16,10 +16,11 @@ import (
 
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/api"
+	"agent-supervisor/internal/broker"
 	"agent-supervisor/internal/config"
-	"agent-supervisor/internal/gateway/console"
 	"agent-supervisor/internal/insight/review"
 	"agent-supervisor/internal/operator/socket"
+	"agent-supervisor/internal/who"
 )
 
 // A daemon is the running service.
@@ -30,8 +31,6 @@ type daemon struct {
 	work     context.Context
 	abort    context.CancelCauseFunc
 	requests sync.WaitGroup
-	channels channels
-	console  console.Server
 
 	// started is the configuration that was on disk at the start.
 	started *config.Config
@@ -41,7 +40,7 @@ type daemon struct {
 }
 
 // Serve runs the service until ctx ends, and then drains it.
-func Serve(ctx context.Context, onDisk *config.Config, version string) error {
+func Serve(ctx context.Context, onDisk *config.Config, version string, roles broker.Roles) error {
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
@@ -67,11 +66,13 @@ func Serve(ctx context.Context, onDisk *config.Config, version string) error {
 	defer listener.Release()
 	defer listener.Close()
 
-	d := &daemon{parts: newParts(cfg, version, true), started: onDisk}
-	d.api.Daemon = d
+	d := &daemon{started: onDisk}
 	d.work, d.abort = context.WithCancelCause(context.WithoutCancel(ctx))
 	defer d.abort(nil)
+	d.parts = newParts(d.work, cfg, version, roles)
+	d.api.Service = d
 	err = d.serve(ctx, listener, hangups)
+	d.api.Broker.Close()
 	return errors.Join(err, d.api.Pipeline.Close(), d.note("stopped"), d.api.Store.Close(), d.log.Close())
 }
 
@@ -81,11 +82,11 @@ func (d *daemon) serve(ctx context.Context, listener *socket.Listener, hangups <
 	}
 	d.api.Pipeline.RecoverStages()
 	// A channel may have just made its token.
-	if err := d.switchChannels(d.api.Config(), func() { d.redactor.learn(d.api.Config()) }); err != nil {
+	if err := d.api.Broker.Switch(d.api.Config(), func() { d.redactor.learn(d.api.Config()) }); err != nil {
 		return err
 	}
 	if err := d.noteStart(); err != nil {
-		d.stopChannels()
+		d.api.Broker.Drain()
 		return err
 	}
 	server := d.socketServer()
@@ -107,7 +108,7 @@ func (d *daemon) serve(ctx context.Context, listener *socket.Listener, hangups <
 			return fmt.Errorf("the socket failed: %w", err)
 		case <-hangups:
 			// Reload logs and records a failure, and there is nobody else to tell.
-			_, _ = d.Reload(api.Peer{Channel: "signal"})
+			_, _ = d.Reload(who.Caller{Channel: "signal"})
 		case <-watchdog:
 			d.api.Pipeline.Sessions() // A deadlocked pipeline must not look alive.
 			notify(sd.SdNotifyWatchdog)
@@ -120,7 +121,7 @@ func (d *daemon) serve(ctx context.Context, listener *socket.Listener, hangups <
 func (d *daemon) drain(server *http.Server) {
 	notify(sd.SdNotifyStopping)
 	slog.Info("stopping")
-	d.api.Approvals.Close()
+	d.api.Broker.Approvals.Close()
 	timeout := d.api.Config().Service.DrainTimeout.Duration
 	cancel := time.AfterFunc(timeout, func() { d.abort(errors.New("the service stopped")) })
 	defer cancel.Stop()
@@ -128,7 +129,7 @@ func (d *daemon) drain(server *http.Server) {
 	ctx, done := context.WithTimeout(context.Background(), timeout+5*time.Second)
 	defer done()
 	var stopping sync.WaitGroup
-	stopping.Go(d.stopChannels)
+	stopping.Go(d.api.Broker.Drain)
 	if server.Shutdown(ctx) != nil {
 		_ = server.Close()
 	}

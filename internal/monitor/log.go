@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"agent-supervisor/audit"
-	"agent-supervisor/internal/api"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/insight"
 	"agent-supervisor/internal/redact"
@@ -97,9 +96,7 @@ func (l *lazyLog) Close() error {
 	return l.log.Close()
 }
 
-var _ api.Observer = (*daemon)(nil)
-
-// SignLog implements api.Observer.
+// SignLog implements operator.Service.
 func (d *daemon) SignLog() error {
 	log, err := d.log.open()
 	if err == nil {
@@ -108,5 +105,5 @@ func (d *daemon) SignLog() error {
 	return d.log.counted(err)
 }
 
-// Metrics implements api.Observer.
+// Metrics implements operator.Service.
 func (d *daemon) Metrics() *insight.Metrics { return &d.log.metrics }

@@ -8,21 +8,22 @@ import (
 	sd "github.com/coreos/go-systemd/v22/daemon"
 
 	"agent-supervisor/audit"
-	"agent-supervisor/internal/api"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/insight/review"
+	"agent-supervisor/internal/operator"
+	"agent-supervisor/internal/who"
 )
 
-// Reload implements api.Daemon. It validates all of the configuration before
+// Reload implements operator.Service. It validates all of the configuration before
 // it changes anything, and holds back what widens.
-func (d *daemon) Reload(by api.Peer) (api.Reloaded, error) {
+func (d *daemon) Reload(by who.Caller) (operator.Reloaded, error) {
 	d.reloading.Lock()
 	defer d.reloading.Unlock()
 	notify(sd.SdNotifyReloading + "\n" + sd.SdNotifyMonotonicUsec())
 	defer notify(sd.SdNotifyReady)
 
-	reloaded := api.Reloaded{Config: d.started.Path}
+	reloaded := operator.Reloaded{Config: d.started.Path}
 	record := audit.Record{Event: audit.EventService, Channel: by.Channel, Sender: by.Sender, Reason: "reloaded"}
 	installed := false
 	cfg, err := d.candidate()
@@ -70,7 +71,7 @@ func (d *daemon) candidate() (*config.Config, error) {
 }
 
 func (d *daemon) install(cfg *config.Config) error {
-	return d.switchChannels(cfg, func() {
+	return d.api.Broker.Switch(cfg, func() {
 		d.redactor.learn(cfg)
 		d.api.Pipeline.Reload(cfg)
 	})
@@ -95,29 +96,29 @@ func (d *daemon) noteStart() error {
 		if err != nil {
 			return err
 		}
-		return d.noteChange(api.Peer{}, ledger, known, changes)
+		return d.noteChange(who.Caller{}, ledger, known, changes)
 	})
 }
 
 // noteChange tells the journal and the audit log what an offer came to. known is
 // the proposal that waited before it.
-func (d *daemon) noteChange(by api.Peer, ledger *review.Ledger, known *review.Proposal, changes review.Changes) error {
+func (d *daemon) noteChange(by who.Caller, ledger *review.Ledger, known *review.Proposal, changes review.Changes) error {
 	d.ledger = *ledger
 	var records []audit.Record
 	held := ledger.Waiting()
 	if known != nil && (held == nil || held.ID != known.ID) {
-		records = append(records, api.PolicyRecord(known.ID, "superseded", nil))
+		records = append(records, operator.PolicyRecord(known.ID, "superseded", nil))
 	}
 	switch {
 	case held != nil:
 		slog.Warn(held.Summary(), "accept", held.Command())
 		if known == nil || known.ID != held.ID {
-			records = append(records, api.PolicyRecord(held.ID, "held", changes))
+			records = append(records, operator.PolicyRecord(held.ID, "held", changes))
 		}
 	case ledger.Held != nil:
 		slog.Warn("the configuration has a change of policy that was rejected, and is not in force", "id", ledger.Held.Proposal.ID)
 	case len(changes.With(review.Narrows)) > 0:
-		records = append(records, api.PolicyRecord("", "applied", changes))
+		records = append(records, operator.PolicyRecord("", "applied", changes))
 	}
 	for _, record := range records {
 		record.Channel, record.Sender = by.Channel, by.Sender

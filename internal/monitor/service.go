@@ -14,34 +14,40 @@ import (
 	"sync"
 
 	"agent-supervisor/internal/api"
+	"agent-supervisor/internal/broker"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core"
-	"agent-supervisor/internal/core/approval"
 	"agent-supervisor/internal/egress/keeper"
-	"agent-supervisor/internal/gateway/chat"
+	"agent-supervisor/internal/operator"
 	"agent-supervisor/internal/store"
 )
 
 // parts is what works the same with and without a running service.
 type parts struct {
-	api      *api.API
+	api      *operator.API
 	log      *lazyLog
 	redactor *redactor
 }
 
-func newParts(cfg *config.Config, version string, daemon bool) *parts {
+// newParts takes the context of the service's requests, which is nil with no service.
+func newParts(work context.Context, cfg *config.Config, version string, roles broker.Roles) *parts {
 	c := &parts{redactor: &redactor{}}
 	c.redactor.learn(cfg)
 	c.log = &lazyLog{stateDir: cfg.StateDir, dir: cfg.AuditDir(), options: c.logOptions(cfg)}
-	proxy := keeper.New(cfg.StateDir, daemon, c.log.Append)
-	c.api = &api.API{
-		Pipeline:  core.New(cfg, core.Options{Log: c.log, Redact: c.redactor.redact, Pooled: daemon, Egress: proxy}),
-		Log:       c.log,
-		Store:     store.New(filepath.Join(cfg.StateDir, store.FileName)),
-		Approvals: &approval.Queue{},
-		Version:   version,
+	proxy := keeper.New(cfg.StateDir, work != nil, c.log.Append)
+	c.api = &operator.API{
+		Pipeline: core.New(cfg, core.Options{Log: c.log, Redact: c.redactor.redact, Pooled: work != nil, Egress: proxy}),
+		Log:      c.log,
+		Store:    store.New(filepath.Join(cfg.StateDir, store.FileName)),
+		Version:  version,
 	}
-	c.api.Chat = chat.New(c.api.Pipeline, c.api.Store)
+	c.api.Broker = broker.New(broker.Options{
+		Pipeline: c.api.Pipeline, Log: c.log, Store: c.api.Store, Roles: roles, Work: work, Metrics: c.api.MetricsText,
+		Waiting: func(ctx context.Context) ([]api.Waiting, error) {
+			status, err := c.api.Status(ctx)
+			return status.Waiting, err
+		},
+	})
 	return c
 }
 
@@ -55,14 +61,14 @@ type Local struct {
 
 // NewLocal finishes what a crash interrupted, and otherwise touches no state
 // until a request needs it.
-func NewLocal(cfg *config.Config, version string) *Local {
-	l := &Local{parts: newParts(cfg, version, false), conns: make(chan net.Conn)}
+func NewLocal(cfg *config.Config, version string, roles broker.Roles) *Local {
+	l := &Local{parts: newParts(nil, cfg, version, roles), conns: make(chan net.Conn)} //nolint:staticcheck // nil says that there is no service
 	// The first use of Ed25519 takes milliseconds to fill its tables. Doing that
 	// now spares the wait when the log is signed at the end.
 	go ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
 	l.api.Pipeline.RecoverStages()
-	peer := api.Peer{Channel: config.ChannelSocket, Sender: strconv.Itoa(os.Getuid())}
-	l.server = api.NewServer(api.WithPeer(context.Background(), peer), counted(&l.requests, l.api.OperatorHandler()))
+	self := api.WithCaller(context.Background(), config.ChannelSocket, strconv.Itoa(os.Getuid()))
+	l.server = api.NewServer(self, counted(&l.requests, l.api.Routes().Mux()))
 	go func() { _ = l.server.Serve(pipeListener(l.conns)) }()
 	return l
 }
@@ -79,6 +85,7 @@ func (l *Local) Dial() (net.Conn, error) {
 func (l *Local) Close() error {
 	_ = l.server.Close()
 	l.requests.Wait()
+	l.api.Broker.Close()
 	return errors.Join(l.api.Pipeline.Close(), l.api.Store.Close(), l.log.Close())
 }
 

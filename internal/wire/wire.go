@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"agent-supervisor/internal/core/approval"
+	"agent-supervisor/internal/fault"
 )
 
 // Protocol is the value of the Upgrade header.
@@ -24,10 +25,14 @@ type Error struct {
 	Error Problem `json:"error"`
 }
 
-// Problem says what went wrong and, after "\nhint: ", what to do.
+// Problem says what went wrong. Its Message ends with its Hint, if there is one.
 type Problem struct {
 	Message string `json:"message"`
+	Hint    string `json:"hint,omitempty"`
 }
+
+// ProblemOf words an error.
+func ProblemOf(err error) Problem { return Problem{err.Error(), fault.Remedy(err)} }
 
 // A Frame carries one of its fields.
 type Frame struct {

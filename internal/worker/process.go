@@ -43,7 +43,7 @@ type process struct {
 	gone chan struct{}
 }
 
-func startProcess(ctx context.Context, options Options) (*process, error) {
+func startProcess(ctx context.Context, options Options, serving *sync.WaitGroup) (*process, error) {
 	line, theirs, err := link.Pair()
 	if err != nil {
 		return nil, err
@@ -61,13 +61,11 @@ func startProcess(ctx context.Context, options Options) (*process, error) {
 			p.kill(p.execute(options.Role.Name, theirs))
 		})
 	}
-	p.parts.Go(func() {
-		// Its calls end because it did, whatever ended it.
-		serving, stop := context.WithCancelCause(context.Background())
-		defer stop(nil)
-		defer context.AfterFunc(p.life, func() { stop(link.ErrLost) })()
-		line.Serve(serving, append(newResolver().handlers(), options.Handlers...)...)
-	})
+	// Its calls end because it did, whatever ended it. One may take its time, and
+	// the next process does not wait for that.
+	calls, stop := context.WithCancelCause(context.Background())
+	context.AfterFunc(p.life, func() { stop(link.ErrLost) })
+	serving.Go(func() { line.Serve(calls, append(newResolver().handlers(), options.Handlers...)...) })
 	return p, nil
 }
 

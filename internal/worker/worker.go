@@ -229,7 +229,7 @@ func (w *Worker) launch(ctx context.Context) (*process, error) {
 			w.record(audit.Record{Event: audit.EventDegraded, Reason: reason})
 		})
 	}
-	return startProcess(ctx, w.options)
+	return startProcess(ctx, w.options, &w.supervising)
 }
 
 func (w *Worker) record(r audit.Record) {

@@ -1,26 +1,19 @@
-// Package channel holds what the adapters beneath it share: the gates that a
-// message passes, and the count of what came and what was refused.
+// Package channel holds what the channels share: the gates that a message passes,
+// its admission by the monitor, and a port to serve on.
 package channel
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"sync"
 	"time"
 	"unicode/utf8"
 
+	"agent-supervisor/internal/calls"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/fault"
-)
-
-// The rules under which refusals are recorded.
-const (
-	RuleSender  = "gate/sender" // not allowed, or a wrong token
-	RuleMention = "gate/mention"
-	RuleRate    = "gate/rate"
-	RuleSize    = "gate/size"
-	RuleHost    = "gate/host" // the Host or Origin header
-	RuleOwner   = "gate/owner"
+	"agent-supervisor/internal/link"
 )
 
 // A RateError refuses a message that came too soon.
@@ -43,7 +36,8 @@ func (e *RateError) Unwrap() error {
 // A Gate applies one channel's limits to the senders that it knows. It outlives
 // reloads, so each call brings the limits in force.
 type Gate struct {
-	*Tally
+	monitor *link.Line
+	channel string
 
 	mu      sync.Mutex
 	senders map[string]*recent
@@ -57,14 +51,25 @@ type recent struct {
 	noticed time.Time
 }
 
-// NewGate returns a gate that counts its refusals in tally.
-func NewGate(tally *Tally) *Gate { return &Gate{Tally: tally, senders: map[string]*recent{}} }
+// NewGate returns the gate of the named channel.
+func NewGate(monitor *link.Line, channel string) *Gate {
+	return &Gate{monitor: monitor, channel: channel, senders: map[string]*recent{}}
+}
+
+// Count counts a message that was taken.
+func (g *Gate) Count() { g.Refuse("", "", "") }
+
+// Refuse has a refusal counted and recorded. The sender is "" if it is not known.
+func (g *Gate) Refuse(rule, sender, reason string) {
+	// The refusal stands with or without a record.
+	_, _ = calls.Tally.Call(context.Background(), g.monitor, calls.Message{Channel: g.channel, Rule: rule, Sender: sender, Reason: reason})
+}
 
 // Rate counts a message against its sender's limit, or refuses it.
 func (g *Gate) Rate(limits config.Gates, sender string) *RateError {
 	refusal := g.take(*limits.Rate, sender)
 	if refusal != nil {
-		g.Refuse(RuleRate, sender, fmt.Sprintf("over %d messages a minute", refusal.Limit))
+		g.Refuse(calls.RuleRate, sender, fmt.Sprintf("over %d messages a minute", refusal.Limit))
 	}
 	return refusal
 }
@@ -102,7 +107,7 @@ func (g *Gate) take(limit int, sender string) *RateError {
 func (g *Gate) Size(limits config.Gates, sender, text string) error {
 	if n := utf8.RuneCountInString(text); n > *limits.MaxChars {
 		reason := fmt.Sprintf("the message has %d characters, and the limit is %d", n, *limits.MaxChars)
-		g.Refuse(RuleSize, sender, reason)
+		g.Refuse(calls.RuleSize, sender, reason)
 		return fault.New(reason).Hint("send less at once, or raise the channel's max_chars")
 	}
 	g.Count()

@@ -4,28 +4,48 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net"
 	"net/http"
-	"net/url"
+	"os"
 	"strings"
 	"testing"
 	"time"
 
 	"agent-supervisor/internal/api"
+	"agent-supervisor/internal/calls"
+	"agent-supervisor/internal/insight"
+	"agent-supervisor/internal/link"
 )
 
-func newLink(ctx context.Context, t *testing.T, s *Server, signedIn error) string {
+// newLink starts a console against a monitor with an empty log, and signs in to nothing yet.
+func newLink(t *testing.T, signedIn error) string {
 	t.Helper()
-	link, err := s.Link(ctx, "", Source{
-		AuditDir: t.TempDir(),
-		SignedIn: func() error { return signedIn },
-		Status: func(context.Context) (api.Status, error) {
-			return api.Status{Waiting: []api.Waiting{{Summary: "cat \u202etxt.sh"}}}, nil
-		},
-	})
-	if err != nil {
-		t.Fatal(err)
+	check := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
 	}
-	return link.URL
+	line, theirs, err := link.Pair()
+	check(err)
+	go Run(link.Open(theirs))
+	go line.Serve(t.Context(), answers(calls.SignedIn, calls.None{}, signedIn), answers(calls.Head, 0, nil), answers(calls.Records, calls.None{}, nil),
+		answers(calls.Verify, insight.Verdict{}, nil), answers(calls.Waiting, []api.Waiting{{Summary: "cat \u202etxt.sh"}}, nil))
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	check(err)
+	defer listener.Close()
+	file, err := listener.File()
+	check(err)
+	defer file.Close()
+	_, err = calls.ServeConsole.Call(t.Context(), line, calls.ConsolePort{Files: link.Files{Files: []*os.File{file}}, Port: calls.Port{ID: 1}})
+	check(err)
+	made, err := calls.NewLink.Call(t.Context(), line, calls.None{})
+	check(err)
+	return made.URL
+}
+
+func answers[In, Event, Out any](m link.Method[In, Event, Out], out Out, err error) link.Handler {
+	return m.Handler(func(context.Context, In) (Out, error) { return out, err })
 }
 
 type reply struct {
@@ -55,7 +75,7 @@ func send(t *testing.T, method, address string, headers ...string) reply {
 }
 
 func TestWhoGetsIn(t *testing.T) {
-	link := newLink(t.Context(), t, &Server{}, nil)
+	link := newLink(t, nil)
 	base, _, _ := strings.Cut(link, "/sign-in")
 	send(t, "HEAD", link)
 	first := send(t, "GET", link)
@@ -92,7 +112,7 @@ func TestWhoGetsIn(t *testing.T) {
 }
 
 func TestNoRecordNoSignIn(t *testing.T) {
-	got := send(t, "GET", newLink(t.Context(), t, &Server{}, errors.New("the disk is full")))
+	got := send(t, "GET", newLink(t, errors.New("the disk is full")))
 	if got.status != 500 || got.header.Get("Set-Cookie") != "" {
 		t.Errorf("got %+v", got)
 	}
@@ -111,24 +131,5 @@ func TestLinksRunOutAndAreBounded(t *testing.T) {
 	}
 	if now = now.Add(linkLifetime); p.redeem(tokens[2]) {
 		t.Error("a link outlived its time")
-	}
-}
-
-func TestOnePortOnLoopbackWhileTheServiceRuns(t *testing.T) {
-	var s Server
-	if _, err := s.Link(t.Context(), ":0", Source{}); err == nil || !strings.Contains(err.Error(), "not on loopback") {
-		t.Errorf("listening everywhere gave %v", err)
-	}
-	ctx, stop := context.WithCancel(t.Context())
-	first, _ := url.Parse(newLink(ctx, t, &s, nil))
-	second, _ := url.Parse(newLink(ctx, t, &s, nil))
-	if first.Host != second.Host || first.RawQuery == second.RawQuery {
-		t.Errorf("the links are %v and %v", first, second)
-	}
-	stop()
-	for deadline := time.Now().Add(time.Minute); send(t, "GET", "http://"+first.Host).status != 0; time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("the port stayed open")
-		}
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"maps"
 	"net/http"
 	"net/url"
@@ -15,6 +14,7 @@ import (
 
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/api"
+	"agent-supervisor/internal/calls"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/escape"
 	"agent-supervisor/internal/insight"
@@ -69,40 +69,28 @@ type row struct {
 
 func (s *site) live(ctx context.Context, params url.Values) (live, error) {
 	after, _ := strconv.ParseUint(params.Get("after"), 10, 63) // none is 0
-	result := live{Head: after, Rows: []row{}, Waiting: []api.Waiting{}}
-	err := s.each(audit.Filter{After: after, Last: 1, Brief: true}, func(r audit.Record) { result.Head = r.Seq })
-	if err != nil {
+	result := live{Rows: []row{}, Waiting: []api.Waiting{}}
+	var err error
+	if result.Head, err = calls.Head.Call(ctx, s.monitor, after); err != nil {
 		return result, err
 	}
-	err = s.each(audit.Filter{
-		After: after, Last: maxRows, Denials: params.Has("denials"), Search: params.Get("search"),
-		Layer: audit.Layer(params.Get("layer")), ID: params.Get("id"), Agent: params.Get("agent"),
+	_, err = calls.Records.Stream(ctx, s.monitor, calls.Search{After: after, Query: insight.Query{
+		Last: maxRows, Denials: params.Has("denials"), Search: params.Get("search"),
+		Layer: params.Get("layer"), ID: params.Get("id"), Agent: params.Get("agent"),
 		Channel: params.Get("channel"), Sender: params.Get("sender"), Session: params.Get("session"),
-	}, func(r audit.Record) {
+	}}, func(r audit.Record) error {
 		result.Head, result.Rows = max(result.Head, r.Seq), append(result.Rows, newRow(r))
+		return nil
 	})
 	if err != nil {
 		return result, err
 	}
-	status, err := s.source.Status(ctx)
-	for _, w := range status.Waiting {
+	waiting, err := calls.Waiting.Call(ctx, s.monitor, calls.None{})
+	for _, w := range waiting {
 		w.Summary, w.Command = escape.Line(w.Summary), escape.Line(w.Command)
 		result.Waiting = append(result.Waiting, w)
 	}
 	return result, err
-}
-
-// each passes over damaged lines, which the chain's state reports.
-func (s *site) each(f audit.Filter, visit func(audit.Record)) error {
-	for r, err := range audit.Query(s.source.AuditDir, f) {
-		switch {
-		case err == nil:
-			visit(r)
-		case !errors.Is(err, audit.ErrDamaged):
-			return err
-		}
-	}
-	return nil
 }
 
 func newRow(r audit.Record) row {
@@ -144,7 +132,7 @@ func (s *site) denials(ctx context.Context, params url.Values) (denials, error) 
 	// Whole periods, so that bars keep their place as time passes.
 	period := span.Duration / insight.Periods
 	until := time.Now().Truncate(period).Add(period)
-	summary, err := insight.Summarize(ctx, s.source.AuditDir, insight.Query{Since: until.Add(-span.Duration), Until: until}, nil)
+	summary, err := calls.Summarize.Call(ctx, s.monitor, insight.Query{Since: until.Add(-span.Duration), Until: until})
 	result := denials{From: summary.From, To: summary.To, Total: summary.Total, Layers: map[audit.Layer]*[insight.Periods]int64{}}
 	rules, programs := map[string]int64{}, map[string]int64{}
 	for _, g := range summary.Groups {
@@ -174,8 +162,8 @@ func top(counts map[string]int64) []tally {
 	return tallies
 }
 
-func (s *site) chain(context.Context, url.Values) (insight.Verdict, error) {
-	verdict, err := insight.Verify(s.source.AuditDir, insight.Kept{}, nil)
+func (s *site) chain(ctx context.Context, _ url.Values) (insight.Verdict, error) {
+	verdict, err := calls.Verify.Call(ctx, s.monitor, calls.None{})
 	if p := verdict.Problem; p != nil {
 		p.Reason = escape.Line(p.Error())
 	}

@@ -1,101 +1,54 @@
 // Package console serves a read-only web page about the audit log and about
-// what waits for a person. It listens on loopback, and only once asked to.
+// what waits for a person. It listens on loopback, in a process of its own.
 package console
 
 import (
-	"cmp"
 	"context"
 	"embed"
-	"net"
 	"net/http"
-	"net/netip"
-	"net/url"
 	"sync"
 	"time"
 
 	"agent-supervisor/internal/api"
-	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/calls"
+	"agent-supervisor/internal/gateway/channel"
+	"agent-supervisor/internal/link"
+	"agent-supervisor/internal/worker"
 )
 
 //go:embed assets
 var assets embed.FS
 
-// anyPort is where the console listens unless configured.
-const anyPort = "127.0.0.1:0"
-
-// Source is what the page shows.
-type Source struct {
-	// AuditDir is the folder of the log.
-	AuditDir string
-	// Status says what waits for a person.
-	Status func(context.Context) (api.Status, error)
-	// SignedIn records that a link was used. If it fails, nobody gets in.
-	SignedIn func() error
+// Run is the console's process. Sign-ins last only as long as it does.
+func Run(monitor *link.Line) {
+	ctx, stop := context.WithCancel(context.Background())
+	s := &site{monitor: monitor, passes: newPasses(time.Now)}
+	s.endpoint.Work, s.endpoint.Handler, s.endpoint.Timeout = ctx, s.handler(), 5*time.Minute
+	monitor.Serve(ctx, worker.Ping(), calls.ServeConsole.Handler(s.serve), calls.NewLink.Handler(s.newLink))
+	stop()
+	s.endpoint.Stop()
 }
 
-// Server is the console. The zero value is ready, and listens nowhere.
-type Server struct {
-	mu   sync.Mutex
-	site *site
-}
-
-// A site is the console while its port is open.
 type site struct {
-	source  Source
-	listen  string // as configured
-	address string // as bound
+	monitor *link.Line
 	passes  *passes
-	close   context.CancelFunc
-	unused  *time.Timer
+
+	mu       sync.Mutex
+	endpoint channel.Endpoint
 }
 
-// Link returns a new sign-in link, and opens the port if need be. The port
-// closes when ctx ends, or when nobody can be signed in any more.
-func (s *Server) Link(ctx context.Context, listen string, source Source) (api.ConsoleLink, error) {
+func (s *site) serve(_ context.Context, at calls.ConsolePort) (calls.None, error) {
+	defer at.Close()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	listen = cmp.Or(listen, anyPort)
-	if s.site == nil || s.site.listen != listen || !s.site.unused.Stop() {
-		next, err := openSite(ctx, listen, source)
-		if err != nil {
-			return api.ConsoleLink{}, err
-		}
-		if s.site != nil {
-			s.site.close()
-		}
-		s.site = next
-	}
-	s.site.unused.Reset(linkLifetime + visitLifetime)
-	token, expires := s.site.passes.newLink()
-	return api.ConsoleLink{URL: "http://" + s.site.address + "/sign-in?token=" + token, Expires: expires}, nil
+	return calls.None{}, s.endpoint.Move(at.Port, at.Files)
 }
 
-func openSite(ctx context.Context, listen string, source Source) (*site, error) {
-	if !isLoopback(listen) {
-		return nil, fault.Errorf("console.listen is %.64q, which is not on loopback", listen).
-			Hint("write it as \"127.0.0.1:18791\", and reach it from elsewhere through an SSH tunnel")
-	}
-	listener, err := net.Listen("tcp", listen)
-	if err != nil {
-		return nil, fault.Errorf("cannot open the console: %w", err).Hint("set console.listen to a free port on 127.0.0.1")
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	s := &site{
-		source: source, listen: listen, address: listener.Addr().String(), passes: newPasses(time.Now),
-		close: cancel, unused: time.AfterFunc(visitLifetime, cancel),
-	}
-	server := api.NewServer(ctx, s.handler())
-	server.ReadTimeout, server.WriteTimeout = time.Minute, 5*time.Minute
-	go func() { _ = server.Serve(api.Limit(listener)) }() // It ends when closed.
-	context.AfterFunc(ctx, func() { _ = server.Close() })
-	return s, nil
-}
-
-// isLoopback ignores the port, which a tunnel may change.
-func isLoopback(hostPort string) bool {
-	host := (&url.URL{Host: hostPort}).Hostname()
-	address, err := netip.ParseAddr(host)
-	return host == "localhost" || err == nil && address.IsLoopback()
+func (s *site) newLink(context.Context, calls.None) (api.ConsoleLink, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	token, expires := s.passes.newLink()
+	return api.ConsoleLink{URL: "http://" + s.endpoint.Address() + "/sign-in?token=" + token, Expires: expires}, nil
 }
 
 func (s *site) handler() http.Handler {
@@ -128,7 +81,7 @@ func guard(next http.Handler) http.Handler {
 		header.Set("Referrer-Policy", "no-referrer")
 		header.Set("X-Content-Type-Options", "nosniff")
 		header.Set("Cache-Control", "no-store")
-		if origin := r.Header.Get("Origin"); !isLoopback(r.Host) || origin != "" && origin != "http://"+r.Host {
+		if origin := r.Header.Get("Origin"); !api.IsLoopback(r.Host) || origin != "" && origin != "http://"+r.Host {
 			http.Error(w, "The console answers only its own page, at 127.0.0.1 or localhost.", http.StatusForbidden)
 			return
 		}

@@ -7,11 +7,13 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"agent-supervisor/internal/calls"
 )
 
 const (
-	linkLifetime  = 5 * time.Minute
-	visitLifetime = 12 * time.Hour
+	linkLifetime  = calls.LinkLifetime
+	visitLifetime = calls.VisitLifetime
 	// maxPasses bounds the links, and the visits. A new one ends the oldest.
 	maxPasses = 32
 	keyHeader = "X-Console-Key"
@@ -83,7 +85,7 @@ func (s *site) signIn(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "This link has been used or has run out. Get a new one with: supervisor console", http.StatusUnauthorized)
 		return
 	}
-	if err := s.source.SignedIn(); err != nil {
+	if _, err := calls.SignedIn.Call(r.Context(), s.monitor, calls.None{}); err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return
 	}

@@ -9,7 +9,6 @@ import (
 
 	"agent-supervisor/internal/api"
 	"agent-supervisor/internal/core/approval"
-	"agent-supervisor/internal/gateway/tools"
 	"agent-supervisor/internal/operator/client"
 )
 
@@ -64,12 +63,12 @@ func (s *Server) start(ctx context.Context, req *sdk.CallToolRequest) *call {
 	}
 	go func() {
 		defer cancel()
-		output, err := client.Stream[tools.Output](ctx, s.Client, toolsPath, body, client.Handlers{
+		output, err := client.Stream[api.ToolOutput](ctx, s.Client, toolsPath, body, client.Handlers{
 			Notice:  s.Notice,
 			Approve: func(ctx context.Context, request approval.Request) approval.Choice { return s.ask(ctx, c, request) },
 		})
 		if err != nil {
-			output = tools.Output{Text: err.Error(), Failed: true}
+			output = api.ToolOutput{Text: err.Error(), Failed: true}
 		}
 		c.result <- textResult(output.Text, output.Failed)
 	}()

@@ -4,12 +4,14 @@ package mcp
 
 import (
 	"context"
+	"encoding/json"
 	"net/url"
 	"strings"
 	"sync"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"agent-supervisor/agent"
 	"agent-supervisor/internal/api"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/operator/client"
@@ -40,6 +42,10 @@ func (s *Server) Serve(ctx context.Context, transport sdk.Transport) error {
 		query["folder"], query["preset"] = []string{s.Here.Folder}, []string{s.Here.Preset}
 	}
 	list, err := client.Get[api.ToolList](ctx, s.Client, toolsPath+"?"+query.Encode())
+	var specs []agent.Spec
+	if err == nil {
+		err = json.Unmarshal(list.Tools, &specs)
+	}
 	if err != nil {
 		return err
 	}
@@ -53,7 +59,7 @@ func (s *Server) Serve(ctx context.Context, transport sdk.Transport) error {
 		Instructions: list.Folders, Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}},
 	})
 	listed := map[string]bool{}
-	for _, spec := range list.Tools {
+	for _, spec := range specs {
 		listed[spec.Name] = true
 		reads := spec.Name == config.ToolListFiles || spec.Name == config.ToolReadFile || spec.Name == config.ToolHostStatus
 		server.AddTool(&sdk.Tool{

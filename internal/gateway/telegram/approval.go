@@ -9,7 +9,7 @@ import (
 
 	"github.com/PaulSonOfLars/gotgbot/v2"
 
-	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/calls"
 	"agent-supervisor/internal/core/approval"
 	"agent-supervisor/internal/gateway/channel"
 	"agent-supervisor/internal/gateway/split"
@@ -134,9 +134,9 @@ func promptPost(to place, part split.Part) *post {
 func (b *bot) pressed(press *gotgbot.CallbackQuery) {
 	sender, reply := idText(press.From.Id), ""
 	if b.isOwner(press.From.Id) {
-		reply = b.settle(press.Data, sender)
+		reply = b.settle(press.Data, press.From.Id)
 	} else {
-		b.gate.Refuse(channel.RuleOwner, sender, "an approval button was pressed by somebody who is not an owner")
+		b.gate.Refuse(calls.RuleOwner, sender, "an approval button was pressed by somebody who is not an owner")
 	}
 	if b.pacer.overall.Allow() {
 		// This only stops the button's spinner.
@@ -146,13 +146,16 @@ func (b *bot) pressed(press *gotgbot.CallbackQuery) {
 	}
 }
 
-func (b *bot) settle(data, owner string) string {
+func (b *bot) settle(data string, owner int64) string {
 	action, id, _ := strings.Cut(data, ":")
-	answer, outcome := approval.Answer{By: config.ChannelTelegram + ":" + owner, Via: approval.ViaTelegram}, "Denied by "+owner+"."
-	if action == "approve" {
-		answer.Choice, outcome = approval.Once, "Approved by "+owner+"."
+	answer, outcome := calls.OwnerAnswer{ID: id, Owner: owner, Approve: action == "approve"}, "Denied by "+idText(owner)+"."
+	if answer.Approve {
+		outcome = "Approved by " + idText(owner) + "."
 	}
-	if !b.prompts.answer(id, outcome, func() error { return b.api.Approvals.Answer(id, answer) }) {
+	if !b.prompts.answer(id, outcome, func() error {
+		_, err := calls.Answer.Call(b.work, b.monitor, answer)
+		return err
+	}) {
 		return "This request no longer waits."
 	}
 	return outcome

@@ -2,9 +2,6 @@ package telegram
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"log/slog"
 	"net/http"
 	"sync"
@@ -12,25 +9,21 @@ import (
 	"time"
 
 	"github.com/PaulSonOfLars/gotgbot/v2"
-	"golang.org/x/time/rate"
 
 	"agent-supervisor/internal/api"
-	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/calls"
 	"agent-supervisor/internal/fault"
-	"agent-supervisor/internal/store"
 )
 
 // A bot is the channel under one token.
 type bot struct {
 	*Channel
 	client   *gotgbot.Bot
-	settings atomic.Pointer[config.Telegram]
+	settings atomic.Pointer[calls.Telegram]
 	state    atomic.Pointer[api.ChannelState]
 	pacer    *pacer
 	queues   queues
 	prompts  prompts
-	// Strangers can cause these, so they are logged only now and then.
-	storeErrors, pairingErrors rate.Sometimes
 
 	tasks    context.Context
 	endTasks context.CancelCauseFunc
@@ -40,24 +33,18 @@ type bot struct {
 	poller     sync.WaitGroup
 	// Only the poller uses these.
 	self     *gotgbot.User
-	position position
-}
-
-// position is the next update to ask for. Telegram keeps an update for a day,
-// and after a week of silence numbers the next at random, perhaps lower.
-type position struct {
-	Offset int64     `json:"offset"`
-	Since  time.Time `json:"since"`
+	position calls.Position
 }
 
 const (
+	// Telegram keeps an update for a day, and after a week of silence numbers the next
+	// at random, perhaps lower.
 	positionAge = 3 * 24 * time.Hour
 	pollTimeout = 50 * time.Second
 )
 
-func (c *Channel) startBot(table *config.Telegram, token string) *bot {
-	b := &bot{Channel: c, client: newClient(table.APIURL, token), pacer: newPacer()}
-	b.storeErrors.Interval, b.pairingErrors.Interval = time.Minute, time.Minute
+func (c *Channel) startBot(table *calls.Telegram) *bot {
+	b := &bot{Channel: c, client: newClient(table.APIURL, table.Token), pacer: newPacer()}
 	b.settings.Store(table)
 	b.state.Store(&api.ChannelState{State: api.ChannelConnecting})
 	b.tasks, b.endTasks = context.WithCancelCause(c.work)
@@ -118,9 +105,8 @@ func (b *bot) poll(ctx context.Context, patient bool) error {
 	}
 	// The position is stored first: a crash may lose a message, but never runs
 	// one twice. From then on the batch is handled even if polling ends.
-	next := position{updates[len(updates)-1].UpdateId + 1, time.Now()}
-	value, _ := json.Marshal(next) // always encodes
-	if err := b.api.Store.Set(b.work, positionKey(b.self), value); err != nil {
+	next := calls.Position{Offset: updates[len(updates)-1].UpdateId + 1, Since: time.Now()}
+	if _, err := calls.SavePosition.Call(b.work, b.monitor, calls.BotPosition{Bot: b.self.Id, Position: next}); err != nil {
 		return err
 	}
 	b.position = next
@@ -134,18 +120,12 @@ func (b *bot) poll(ctx context.Context, patient bool) error {
 	return nil
 }
 
-func positionKey(self *gotgbot.User) string { return fmt.Sprint("telegram/offset/", self.Id) }
-
 func (b *bot) connect(ctx context.Context) error {
 	self, err := b.client.GetMeWithContext(ctx, nil)
 	if err != nil {
 		return err
 	}
-	value, err := b.api.Store.Get(ctx, positionKey(self))
-	if err == nil {
-		err = json.Unmarshal(value, &b.position)
-	}
-	if err != nil && !errors.Is(err, store.ErrNotFound) {
+	if b.position, err = calls.LoadPosition.Call(ctx, b.monitor, self.Id); err != nil {
 		return err
 	}
 	b.self = self

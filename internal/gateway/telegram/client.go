@@ -12,10 +12,10 @@ import (
 
 	"github.com/PaulSonOfLars/gotgbot/v2"
 
+	"agent-supervisor/internal/api"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/fault"
-	"agent-supervisor/internal/gateway/chat"
 )
 
 const (
@@ -87,7 +87,7 @@ func tooLarge() error {
 }
 
 // download trusts no size that was declared.
-func (b *bot) download(ctx context.Context, f file) (chat.Attachment, error) {
+func (b *bot) download(ctx context.Context, f file) (api.Attachment, error) {
 	ctx, cancel := context.WithTimeout(ctx, downloadTimeout)
 	defer cancel()
 	found, err := b.client.GetFileWithContext(ctx, f.id, nil)
@@ -96,12 +96,12 @@ func (b *bot) download(ctx context.Context, f file) (chat.Attachment, error) {
 		data, err = fetch(ctx, found.URL(b.client, nil))
 	}
 	if err != nil {
-		return chat.Attachment{}, fault.Errorf("cannot fetch the attachment: %w", withoutToken(err, b.client.Token)).Hint("send it again")
+		return api.Attachment{}, fault.Errorf("cannot fetch the attachment: %w", withoutToken(err, b.client.Token)).Hint("send it again")
 	}
 	if len(data) > core.MaxAttachment {
-		return chat.Attachment{}, tooLarge()
+		return api.Attachment{}, tooLarge()
 	}
-	return chat.Attachment{Name: f.name, Data: data}, nil
+	return api.Attachment{Name: f.name, Data: data}, nil
 }
 
 func fetch(ctx context.Context, address string) ([]byte, error) {

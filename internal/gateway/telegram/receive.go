@@ -5,20 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/PaulSonOfLars/gotgbot/v2"
 
-	"agent-supervisor/audit"
+	"agent-supervisor/internal/api"
+	"agent-supervisor/internal/calls"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core"
-	"agent-supervisor/internal/core/approval"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/gateway/channel"
-	"agent-supervisor/internal/gateway/chat"
-	"agent-supervisor/internal/store"
 	"agent-supervisor/internal/who"
 )
 
@@ -37,13 +34,13 @@ func (b *bot) receive(raw *gotgbot.Message) {
 	case strings.TrimSpace(m.text) == "" && m.file == nil:
 		return // a sticker, or news of the group
 	case !b.admits(m.sender):
-		b.gate.Refuse(channel.RuleSender, sender, "the sender is neither allowed nor paired")
+		b.gate.Refuse(calls.RuleSender, sender, "the sender is neither allowed nor paired")
 		if settings.Unknown == config.UnknownPair && !m.group && m.sender != 0 {
 			b.offerPairing(m)
 		}
 		return
 	case !m.addressed:
-		b.gate.Refuse(channel.RuleMention, sender, "the message is not addressed to the bot")
+		b.gate.Refuse(calls.RuleMention, sender, "the message is not addressed to the bot")
 		return
 	case m.command == "/stop" && b.queues.stop(m.conversation):
 		b.gate.Count() // Stopping works even over the rate limit.
@@ -56,7 +53,7 @@ func (b *bot) receive(raw *gotgbot.Message) {
 		return
 	}
 	if m.file != nil && m.file.size > core.MaxAttachment {
-		b.gate.Refuse(channel.RuleSize, sender, tooLarge().Error())
+		b.gate.Refuse(calls.RuleSize, sender, tooLarge().Error())
 		b.notify(m.place, tooLarge().Error())
 	} else if err := b.gate.Size(settings.Gates, sender, m.text); err != nil {
 		b.notify(m.place, err.Error())
@@ -65,17 +62,10 @@ func (b *bot) receive(raw *gotgbot.Message) {
 	}
 }
 
-// admits reports whether a sender is let in now. With the store unreadable,
-// only those in the configuration are.
+// admits reports whether a sender is let in now.
 func (b *bot) admits(sender int64) bool {
-	if slices.Contains(b.settings.Load().Allow, sender) {
-		return true
-	}
-	paired, err := b.api.Store.Paired(b.work, config.ChannelTelegram, idText(sender))
-	if err != nil {
-		b.storeErrors.Do(func() { slog.Error("cannot read the pairings, so no paired sender gets in", "error", err) })
-	}
-	return paired && err == nil
+	admitted, err := calls.Admits.Call(context.WithoutCancel(b.work), b.monitor, sender)
+	return admitted && err == nil
 }
 
 // evict stops the tasks of the senders who are no longer let in.
@@ -88,22 +78,8 @@ func (b *bot) evict() {
 }
 
 func (b *bot) offerPairing(m message) {
-	sender := idText(m.sender)
-	code, err := b.api.Store.RequestPairing(b.work, config.ChannelTelegram, sender, b.settings.Load().PairingTimeout.Duration)
-	if err == nil {
-		err = b.api.Log.Append(audit.Record{
-			Event: audit.EventPairing, ID: code, Channel: config.ChannelTelegram, Sender: sender, Status: string(store.PairingWaiting),
-			Reason: "approve it with: supervisor pairing approve " + code, Detail: map[string]string{"name": m.name},
-		})
-	}
-	switch {
-	case errors.Is(err, store.ErrAlreadyAsked):
-	case err != nil:
-		b.pairingErrors.Do(func() {
-			slog.Warn("a sender got no pairing code", "sender", sender, "error", err, "see", "supervisor pairing list, clear and allow")
-		})
-	default:
-		slog.Info("a sender asks to be paired", "channel", config.ChannelTelegram, "sender", sender, "name", m.name, "approve", "supervisor pairing approve "+code)
+	// The monitor logs why there is no code.
+	if code, _ := calls.Pair.Call(b.work, b.monitor, calls.Stranger{ID: m.sender, Name: m.name}); code != "" {
 		b.notify(m.place, fmt.Sprintf("Your pairing code is `%s`. Give it to the person who runs this bot.", code))
 	}
 }
@@ -121,7 +97,7 @@ func (b *bot) dispatch(m message) {
 		b.queues.stop(m.conversation)
 		task = b.reset
 	}
-	limit := b.api.Config().Service.MaxQueue
+	limit := b.settings.Load().MaxQueue
 	work, full := b.queues.add(b.tasks, m.conversation, limit, func(ctx context.Context) {
 		// The sender may have been shut out while the message waited.
 		if b.admits(m.sender) {
@@ -132,24 +108,20 @@ func (b *bot) dispatch(m message) {
 		b.running.Go(work)
 	} else if full {
 		reason := fmt.Sprintf("%d messages already wait (service.max_queue)", limit)
-		b.gate.Refuse(channel.RuleRate, idText(m.sender), reason)
+		b.gate.Refuse(calls.RuleRate, idText(m.sender), reason)
 		b.notify(m.place, fault.Join(reason, "wait for the answers, or send /stop"))
 	}
 }
 
-func (m message) origin() who.Caller {
-	return who.Caller{Channel: config.ChannelTelegram, Sender: idText(m.sender), Group: m.group}
-}
-
-func (m message) caller(grant config.Grant) who.Caller {
-	return who.Caller{Agent: grant.Agent, Channel: config.ChannelTelegram, Sender: idText(m.sender), Session: m.session(), Trust: grant.Trust}
+func (m message) claim() core.Claim {
+	return core.Claim{Caller: who.Caller{Channel: config.ChannelTelegram, Sender: idText(m.sender), Session: m.session(), Group: m.group}}
 }
 
 func (b *bot) reset(ctx context.Context, m message) {
-	ctx, grant, done, err := b.api.Pipeline.Grant(ctx, m.origin())
+	ctx, pass, err := channel.Admit(ctx, b.monitor, m.claim(), nil)
 	if err == nil {
-		defer done()
-		err = b.api.Chat.Reset(ctx, m.caller(grant))
+		defer pass.Close()
+		err = pass.Reset(ctx)
 	}
 	text := "Started a new conversation."
 	if err != nil {
@@ -166,8 +138,6 @@ func (b *bot) answer(ctx context.Context, m message) {
 	case err == nil:
 	case errors.Is(context.Cause(ctx), errStopped):
 		text = said + "\n\nStopped."
-	case errors.Is(err, chat.ErrDeclined):
-		text = err.Error()
 	default:
 		slog.Warn("a task failed", "channel", config.ChannelTelegram, "sender", m.sender, "error", err)
 		text = "Failed: " + err.Error()
@@ -182,7 +152,7 @@ func (b *bot) answer(ctx context.Context, m message) {
 }
 
 func (b *bot) ask(ctx context.Context, m message, draft *draft) (string, error) {
-	var files []chat.Attachment
+	var files []api.Attachment
 	if m.file != nil {
 		file, err := b.download(ctx, *m.file)
 		if err != nil {
@@ -190,17 +160,19 @@ func (b *bot) ask(ctx context.Context, m message, draft *draft) (string, error) 
 		}
 		files = append(files, file)
 	}
-	ctx, grant, done, err := b.api.Pipeline.Grant(ctx, m.origin())
-	if err != nil {
-		return "", err
-	}
-	defer done()
-	approver := b.api.Queued(grant, func(context.Context, approval.Request) {
+	ctx, pass, err := channel.Admit(ctx, b.monitor, m.claim(), func() {
 		if !b.isOwner(m.chat) {
 			draft.write("\n\nWaiting for approval.\n\n")
 		}
 	})
-	return b.api.Chat.Ask(ctx, chat.Request{
-		Caller: m.caller(grant), Tools: grant.Tools, Approver: approver, Text: m.text, Files: files, Untrusted: m.forwarded, OnText: draft.write,
+	if err != nil {
+		return "", err
+	}
+	defer pass.Close()
+	answer, err := pass.Ask(ctx, api.Task{Text: m.text, Files: files, Untrusted: m.forwarded}, func(e api.Event) {
+		if e.Kind == api.EventText {
+			draft.write(e.Text)
+		}
 	})
+	return answer.Answer, err
 }

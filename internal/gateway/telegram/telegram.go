@@ -4,23 +4,21 @@ package telegram
 import (
 	"context"
 	"errors"
-	"fmt"
-	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 
 	"agent-supervisor/internal/api"
+	"agent-supervisor/internal/calls"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core/approval"
-	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/gateway/channel"
+	"agent-supervisor/internal/link"
 )
 
 // Channel is the Telegram channel.
 type Channel struct {
 	work    context.Context
-	api     *api.API
+	monitor *link.Line
 	gate    *channel.Gate
 	current atomic.Pointer[bot]
 	// running counts the tasks and messages under way, of earlier bots too.
@@ -28,34 +26,23 @@ type Channel struct {
 }
 
 // New returns the channel, off. Its tasks end when work does.
-func New(work context.Context, a *api.API, gate *channel.Gate) *Channel {
-	return &Channel{work: work, api: a, gate: gate}
+func New(work context.Context, monitor *link.Line) *Channel {
+	return &Channel{work: work, monitor: monitor, gate: channel.NewGate(monitor, config.ChannelTelegram)}
 }
 
-// Prepare implements channel.Adapter. It does not call Telegram, so that the
+// Configure follows the monitor's settings. It does not call Telegram, so that the
 // service starts and reloads while the network is down.
-func (c *Channel) Prepare(cfg *config.Config) (channel.Change, error) {
-	table := cfg.Channels.Telegram
-	if table == nil {
-		return channel.Change{Commit: c.retire, Undo: func() {}}, nil
+func (c *Channel) Configure(s calls.Settings) error {
+	table := s.Telegram
+	if b := c.current.Load(); b != nil && table != nil && b.client.Token == table.Token && b.settings.Load().APIURL == table.APIURL && b.polling.Err() == nil {
+		b.settings.Store(table)
+		b.evict()
+		return nil
 	}
-	token, err := config.ReadSecret(table.TokenFile)
-	if err == nil && strings.ContainsAny(token, " /?#%=\"'") {
-		err = fmt.Errorf("%s holds more than a token", table.TokenFile)
+	if c.retire(); table != nil {
+		c.current.Store(c.startBot(table))
 	}
-	if err != nil {
-		return channel.Change{}, fault.Wrap(err).
-			Hint("token_file needs the token that @BotFather gave, such as 123456:ABC-def, alone on one line")
-	}
-	return channel.Change{Undo: func() {}, Commit: func() {
-		if b := c.current.Load(); b != nil && b.client.Token == token && b.settings.Load().APIURL == table.APIURL && b.polling.Err() == nil {
-			b.settings.Store(table)
-			b.evict()
-			return
-		}
-		c.retire()
-		c.current.Store(c.startBot(table, token))
-	}}, nil
+	return nil
 }
 
 // retire ends the current bot and its tasks.
@@ -66,7 +53,7 @@ func (c *Channel) retire() {
 	}
 }
 
-// State implements channel.Adapter.
+// State says how the bot is doing.
 func (c *Channel) State() api.ChannelState {
 	if b := c.current.Load(); b != nil {
 		return *b.state.Load()
@@ -74,7 +61,7 @@ func (c *Channel) State() api.ChannelState {
 	return api.ChannelState{State: api.ChannelStopped}
 }
 
-// Stop implements channel.Adapter. Send still works afterwards.
+// Stop takes no new messages, and waits for those in progress. Send still works afterwards.
 func (c *Channel) Stop() {
 	if b := c.current.Load(); b != nil {
 		b.stopPolling()
@@ -101,11 +88,9 @@ func (c *Channel) AskOwners(ctx context.Context, request approval.Request) {
 
 // SenderChanged greets a sender who was paired, and stops the tasks of anybody
 // who is no longer let in.
-func (c *Channel) SenderChanged(sender string, approved bool) {
-	b := c.current.Load()
-	id, err := strconv.ParseInt(sender, 10, 64)
-	switch {
-	case b == nil || err != nil:
+func (c *Channel) SenderChanged(id int64, approved bool) {
+	switch b := c.current.Load(); {
+	case b == nil:
 	case approved:
 		b.notify(place{chat: id}, "You are paired. Send me a message.")
 	default:

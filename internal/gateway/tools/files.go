@@ -9,9 +9,8 @@ import (
 	"unicode/utf8"
 
 	"agent-supervisor/agent"
+	"agent-supervisor/internal/calls"
 	"agent-supervisor/internal/config"
-	"agent-supervisor/internal/core"
-	"agent-supervisor/internal/escape"
 )
 
 const maxEntries = 1000
@@ -29,20 +28,23 @@ func (k Kit) listFiles() Tool {
 		},
 	}, func(ctx context.Context, args agent.Args) (Output, error) {
 		path, offset := cmp.Or(args["path"], "/workspace"), max(0, args.Int("offset"))
-		listing, result := k.Pipeline.ListFiles(ctx, k.Caller, path, offset, min(k.pageSize()/2, maxEntries))
-		if output, err := k.settle(result, config.ToolListFiles); output.Failed {
+		listing, err := call(ctx, k, calls.ListFiles, calls.Span{Path: path, Offset: int64(offset), Limit: int64(min(k.pageSize()/2, maxEntries))})
+		if err != nil {
+			return Output{}, err
+		}
+		if output, err := k.settle(listing.Result, config.ToolListFiles); output.Failed {
 			return output, err
 		}
 		return Output{Text: listingPage(listing, offset, k.pageSize())}, nil
 	}}
 }
 
-func listingPage(listing core.Listing, offset, room int) string {
+func listingPage(listing calls.Listing, offset, room int) string {
 	var page strings.Builder
 	fmt.Fprintf(&page, "%d entries: %d files, %d folders", listing.Total, listing.Files, listing.Folders)
 	next := offset
 	for _, entry := range listing.Entries {
-		line := "\n" + escape.Line(entry.Name)
+		line := "\n" + entry.Name
 		switch entry.Kind {
 		case "file":
 			line += fmt.Sprintf(" (%d bytes)", entry.Size)
@@ -73,11 +75,14 @@ func (k Kit) readFile() Tool {
 		},
 	}, func(ctx context.Context, args agent.Args) (Output, error) {
 		offset := int64(max(0, args.Int("offset")))
-		data, size, result := k.Pipeline.ReadFile(ctx, k.Caller, args["path"], offset, int64(k.pageSize()))
-		if output, err := k.settle(result, config.ToolReadFile); output.Failed {
+		content, err := call(ctx, k, calls.ReadFile, calls.Span{Path: args["path"], Offset: offset, Limit: int64(k.pageSize())})
+		if err != nil {
+			return Output{}, err
+		}
+		if output, err := k.settle(content.Result, config.ToolReadFile); output.Failed {
 			return output, err
 		}
-		return filePage(data, offset, size), nil
+		return filePage(content.Data, offset, content.Size), nil
 	}}
 }
 
@@ -117,7 +122,10 @@ func (k Kit) writeFile() Tool {
 			{Name: "content", Description: "all of its new text", Required: true},
 		},
 	}, func(ctx context.Context, args agent.Args) (Output, error) {
-		result := k.Pipeline.WriteFile(ctx, k.Caller, k.Approver, args["path"], args["content"])
+		result, err := call(ctx, k, calls.WriteFile, calls.File{Path: args["path"], Content: args["content"]})
+		if err != nil {
+			return Output{}, err
+		}
 		if output, err := k.settle(result, config.ToolWriteFile+" "+args["path"]); output.Failed {
 			return output, err
 		}

@@ -7,6 +7,8 @@ import (
 	"unicode/utf8"
 
 	"agent-supervisor/agent"
+	"agent-supervisor/internal/api"
+	"agent-supervisor/internal/calls"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core"
 )
@@ -22,14 +24,28 @@ func (k Kit) shell() Tool {
 
 func (k Kit) shellGuide() string {
 	return "Commands run in a sandbox, where ps shows none of the host's processes, and df shows only what is mounted in it (/usr is on the host's system disk). " +
-		"Each may run for " + k.Agent.Limits.Timeout.String() + ", with no input.\n" + k.Agent.Policy.Describe()
+		"Each may run for " + k.Agent.Timeout + ", with no input.\n" + k.Agent.Policy
+}
+
+// Exec runs a command, and returns all that it printed. The monitor bounds that.
+func (k Kit) Exec(ctx context.Context, command api.Command) (result calls.Result, stdout, stderr string, err error) {
+	var out, errOut strings.Builder
+	result, err = calls.Exec.Stream(ctx, k.Monitor, calls.For[api.Command]{Ticket: k.Pass.Ticket, Body: command}, func(piece calls.Output) error {
+		if piece.Stderr {
+			errOut.Write(piece.Data)
+		} else {
+			out.Write(piece.Data)
+		}
+		return nil
+	})
+	return result, out.String(), errOut.String(), err
 }
 
 func (k Kit) runCommand(ctx context.Context, args agent.Args) (Output, error) {
-	var stdout, stderr strings.Builder // the pipeline bounds them
-	result := k.Pipeline.Exec(ctx, core.Request{
-		Caller: k.Caller, Line: args["command"], Approver: k.Approver, Stdout: &stdout, Stderr: &stderr,
-	})
+	result, stdout, stderr, err := k.Exec(ctx, api.NewCommand(new(args["command"]), nil))
+	if err != nil {
+		return Output{}, err
+	}
 	output, err := k.settle(result, args["command"])
 	switch result.Status {
 	case core.StatusExited:
@@ -39,7 +55,7 @@ func (k Kit) runCommand(ctx context.Context, args agent.Args) (Output, error) {
 	default:
 		return output, err
 	}
-	output.Text += streams(stdout.String(), stderr.String(), k.Agent.MaxToolOutput-len(output.Text))
+	output.Text += streams(stdout, stderr, k.Agent.MaxToolOutput-len(output.Text))
 	return output, err
 }
 

@@ -1,5 +1,5 @@
-// Package tools holds what a model may call. Whatever touches a sandbox goes
-// through the pipeline, and everything else is recorded before it is done.
+// Package tools holds what a model may call. Each tool is a call to the monitor, which
+// checks and records it; this package words the call and its result for the model.
 package tools
 
 import (
@@ -10,13 +10,13 @@ import (
 	"strings"
 
 	"agent-supervisor/agent"
-	"agent-supervisor/audit"
+	"agent-supervisor/internal/api"
+	"agent-supervisor/internal/calls"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core"
-	"agent-supervisor/internal/core/approval"
 	"agent-supervisor/internal/escape"
 	"agent-supervisor/internal/fault"
-	"agent-supervisor/internal/store"
+	"agent-supervisor/internal/link"
 	"agent-supervisor/internal/who"
 )
 
@@ -25,12 +25,9 @@ var ErrDeclined = errors.New("declined")
 
 // Kit is what the tools of one caller work with.
 type Kit struct {
-	Pipeline *core.Pipeline
-	Store    *store.Store
-	Caller   who.Caller
-	Agent    *config.Agent
-	// Approver settles ask decisions. With nil the answer is no.
-	Approver approval.Approver
+	Monitor *link.Line
+	Pass    calls.Pass
+	Agent   calls.Agent
 	// Notify, if set, gets the refusals and warnings that a person should see.
 	Notify func(text string)
 }
@@ -42,10 +39,7 @@ type Tool struct {
 }
 
 // Output is what a tool has to say to the model.
-type Output struct {
-	Text   string `json:"text"`
-	Failed bool   `json:"failed"`
-}
+type Output = api.ToolOutput
 
 // Spec describes the tool.
 func (t Tool) Spec() agent.Spec { return t.spec }
@@ -59,53 +53,50 @@ func (t Tool) Call(ctx context.Context, args agent.Args) (string, error) {
 	return output.Text, err
 }
 
-// Tools returns those of the named tools that the agent can use.
-func (k Kit) Tools(names []string) []Tool {
+// Tools returns those of the granted tools that the agent can use.
+func (k Kit) Tools() []Tool {
 	all := []Tool{k.shell(), k.hostStatus(), k.listFiles(), k.readFile(), k.writeFile(), k.remember()}
 	return slices.DeleteFunc(all, func(t Tool) bool {
-		return !slices.Contains(names, t.spec.Name) || t.spec.Name == config.ToolWriteFile && k.Agent.Access != config.Staged
+		return !slices.Contains(k.Pass.Tools, t.spec.Name) || t.spec.Name == config.ToolWriteFile && !k.Agent.Staged
 	})
 }
 
 // RecordUnknown records a call to a tool that the caller does not have.
-func (k Kit) RecordUnknown(name, arguments string) error {
+func (k Kit) RecordUnknown(ctx context.Context, name, arguments string) error {
 	name = fmt.Sprintf("%.64s", name)
 	command := name + " " + arguments
 	if args, err := k.shell().spec.Parse(arguments); err == nil && name == config.ToolShell {
 		command = args["command"]
 	}
-	return k.Pipeline.Record(k.Caller, audit.Record{
-		Event: audit.EventDenied, Decision: "deny", Layer: audit.LayerTool, Rule: "route", Tool: name,
-		Command: fmt.Sprintf("%.4096s", command), Reason: "the route has no " + name + " tool",
-	})
+	_, err := call(ctx, k, calls.Lacks, core.Use{Tool: name, Command: fmt.Sprintf("%.4096s", command)})
+	return err
+}
+
+// call asks the monitor under the kit's ticket.
+func call[In, Out any](ctx context.Context, k Kit, m link.Method[calls.For[In], calls.None, Out], in In) (Out, error) {
+	return m.Call(ctx, k.Monitor, calls.For[In]{Ticket: k.Pass.Ticket, Body: in})
 }
 
 // Folders tells a model what its sandbox shows.
 func (k Kit) Folders() string {
-	text := "Your working folder is " + k.Agent.Workdir()
+	text := "Your working folder is " + k.Agent.Workdir
 	switch {
-	case k.Agent.Access == config.Staged:
+	case k.Agent.Staged:
 		text += ". You may change it: a person reviews the changes before they reach the real folder."
-	case k.Agent.Workspace == "":
+	case k.Agent.Empty:
 		text += ", which is empty and read-only."
 	default:
 		text += ", which is read-only."
 	}
-	var targets []string
-	for _, mount := range k.Agent.Mounts {
-		if !mount.Toolchain {
-			targets = append(targets, mount.Target)
-		}
-	}
-	if len(targets) > 0 {
-		text += " You can also read " + strings.Join(targets, ", ") + "."
+	if len(k.Agent.Mounts) > 0 {
+		text += " You can also read " + strings.Join(k.Agent.Mounts, ", ") + "."
 	}
 	return text + " The user's other files are out of reach."
 }
 
 // settle words a result that is not a plain success or failure of the command,
 // and says whether the task goes on. what names the request.
-func (k Kit) settle(result core.Result, what string) (Output, error) {
+func (k Kit) settle(result calls.Result, what string) (Output, error) {
 	k.notify(result.Warning)
 	k.notify(result.Wall)
 	reason, _ := fault.Split(result.Reason) // remedies are for people
@@ -116,8 +107,9 @@ func (k Kit) settle(result core.Result, what string) (Output, error) {
 	case result.Status == core.StatusExited:
 		return failure(reason), nil
 	case result.Status == core.StatusError:
-		return output, errors.New(result.Reason)
-	case result.Status == core.StatusDeclined && (result.ByPerson || k.Caller.Trust == who.HostTrust):
+		_, remedy := fault.Split(result.Reason)
+		return output, fault.New(reason).Hint(remedy)
+	case result.Status == core.StatusDeclined && (result.ByPerson || k.Pass.Caller.Trust == who.HostTrust):
 		// At host trust a person could have answered, so silence is their no.
 		return output, fmt.Errorf("%s was %w: %s", escape.Line(fmt.Sprintf("%.200s", what)), ErrDeclined, result.Reason)
 	}

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"agent-supervisor/internal/core"
+	"agent-supervisor/internal/calls"
 )
 
 func TestPagesOfAFileAddUp(t *testing.T) {
@@ -37,7 +37,7 @@ func TestBinaryFileIsNamed(t *testing.T) {
 }
 
 func TestEmptyListingGivesTotals(t *testing.T) {
-	if got := listingPage(core.Listing{Total: 3, Files: 2, Folders: 1}, 9, 100); got != "3 entries: 2 files, 1 folders" {
+	if got := listingPage(calls.Listing{Total: 3, Files: 2, Folders: 1}, 9, 100); got != "3 entries: 2 files, 1 folders" {
 		t.Errorf("got %q", got)
 	}
 }

@@ -1,23 +1,19 @@
 package web
 
 import (
-	"crypto/rand"
 	"crypto/sha256"
 	"crypto/subtle"
 	"errors"
 	"fmt"
-	"io/fs"
-	"log/slog"
 	"net/http"
 	"net/url"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"agent-supervisor/internal/api"
+	"agent-supervisor/internal/calls"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/gateway/channel"
@@ -38,37 +34,6 @@ func (t Token) Matches(r *http.Request) bool {
 	return subtle.ConstantTimeCompare(digest[:], t[:]) == 1 && strings.EqualFold(scheme, "Bearer")
 }
 
-// EnsureSecret reads a secret, after making one if its file is missing.
-func EnsureSecret(path string) (string, error) {
-	secret, err := config.ReadSecret(path)
-	if !errors.Is(err, fs.ErrNotExist) {
-		return secret, err
-	}
-	if err := writeSecret(path); err != nil {
-		return "", fault.Errorf("cannot make %s: %w", path, err).
-			Hint("put a long random secret in it yourself, or name a file in the state folder")
-	}
-	slog.Info("made a new secret", "file", path)
-	return config.ReadSecret(path)
-}
-
-// writeSecret leaves a whole secret or no file, even after a crash.
-func writeSecret(path string) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	file, err := os.CreateTemp(filepath.Dir(path), ".secret-")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = os.Remove(file.Name()) }()
-	_, err = file.WriteString(rand.Text() + rand.Text() + "\n")
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Link(file.Name(), path)
-}
-
 // CheckHost refuses what a web page could send: a request under the page's own
 // name, which DNS can point here, or one from another origin. It reports
 // whether the request may go on.
@@ -80,10 +45,10 @@ func CheckHost(w http.ResponseWriter, r *http.Request, allowed []string, gate *c
 	origin := r.Header.Get("Origin")
 	switch {
 	case !listed && !config.Loopback(name):
-		gate.Refuse(channel.RuleHost, "", fmt.Sprintf("the host %.100q is not in allowed_hosts", r.Host))
+		gate.Refuse(calls.RuleHost, "", fmt.Sprintf("the host %.100q is not in allowed_hosts", r.Host))
 		Refuse(w, http.StatusForbidden, fault.New("the Host header is not allowed").Hint("add that name to the channel's allowed_hosts"))
 	case origin != "" && !strings.EqualFold(origin, "http://"+r.Host) && !strings.EqualFold(origin, "https://"+r.Host):
-		gate.Refuse(channel.RuleHost, "", fmt.Sprintf("a request from the web page %.100q", origin))
+		gate.Refuse(calls.RuleHost, "", fmt.Sprintf("a request from the web page %.100q", origin))
 		Refuse(w, http.StatusForbidden, fault.New("requests from web pages are not allowed").
 			Hint("send it from a server, without an Origin header"))
 	default:
@@ -101,7 +66,7 @@ func Refuse(w http.ResponseWriter, status int, err error) {
 
 // Unauthorized gives the one answer that every wrong or missing secret gets.
 func Unauthorized(w http.ResponseWriter, gate *channel.Gate) {
-	gate.Refuse(channel.RuleSender, "", "a wrong or missing token")
+	gate.Refuse(calls.RuleSender, "", "a wrong or missing token")
 	w.Header().Set("WWW-Authenticate", "Bearer")
 	Refuse(w, http.StatusUnauthorized, errors.New("unauthorized"))
 }

@@ -1,5 +1,5 @@
 // Package web is the HTTP channel: the JSON API on a TCP port, behind a token.
-// The webhook channel shares its listener and its checks.
+// The webhook channel shares its checks.
 package web
 
 import (
@@ -8,16 +8,19 @@ import (
 	"sync/atomic"
 
 	"agent-supervisor/internal/api"
+	"agent-supervisor/internal/calls"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/gateway/channel"
+	"agent-supervisor/internal/link"
 )
 
 // Channel is the HTTP channel.
 type Channel struct {
+	monitor  *link.Line
 	routes   http.Handler
 	gate     *channel.Gate
-	endpoint Endpoint
+	endpoint channel.Endpoint
 	settings atomic.Pointer[settings]
 }
 
@@ -32,28 +35,20 @@ type settings struct {
 var errTokenChanged = fault.New("the token was changed").Hint("send the request again with the new one")
 
 // New returns the channel, off. Its requests end when work does.
-func New(work context.Context, routes http.Handler, gate *channel.Gate) *Channel {
-	c := &Channel{routes: routes, gate: gate}
-	c.endpoint.Work, c.endpoint.Handler = work, c
+func New(work context.Context, monitor *link.Line) *Channel {
+	c := &Channel{monitor: monitor, gate: channel.NewGate(monitor, config.ChannelHTTP)}
+	c.routes, c.endpoint.Work, c.endpoint.Handler = c.publicRoutes().Mux(), work, c
 	return c
 }
 
-// Prepare implements channel.Adapter. It reads the token again.
-func (c *Channel) Prepare(cfg *config.Config) (channel.Change, error) {
-	var next *settings
-	var address string
-	if table := cfg.Channels.HTTP; table != nil {
-		secret, err := EnsureSecret(table.TokenFile)
-		if err != nil {
-			return channel.Change{}, err
-		}
-		next, address = &settings{HTTP: table, token: NewToken(secret)}, table.Listen
+// Configure follows the monitor's settings.
+func (c *Channel) Configure(s calls.Settings) error {
+	if s.HTTP == nil {
+		c.replace(nil)
+		return c.endpoint.Move(calls.Port{}, s.Files)
 	}
-	move, undo, err := c.endpoint.Move(address)
-	return channel.Change{Undo: undo, Commit: func() {
-		c.replace(next)
-		move()
-	}}, err
+	c.replace(&settings{HTTP: &s.HTTP.HTTP, token: NewToken(s.HTTP.Token)})
+	return c.endpoint.Move(s.HTTP.Port, s.Files)
 }
 
 func (c *Channel) replace(next *settings) {
@@ -69,10 +64,7 @@ func (c *Channel) replace(next *settings) {
 	c.settings.Store(next)
 }
 
-// State implements channel.Adapter.
-func (c *Channel) State() api.ChannelState { return c.endpoint.State() }
-
-// Stop implements channel.Adapter.
+// Stop takes no new requests, and waits for those in progress.
 func (c *Channel) Stop() { c.endpoint.Stop() }
 
 // ServeHTTP passes a request through the gates. Wrong tokens count against no
@@ -96,7 +88,7 @@ func (c *Channel) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithCancelCause(r.Context())
 	defer cancel(nil)
 	defer context.AfterFunc(s.valid, func() { cancel(errTokenChanged) })()
-	ctx = api.WithPeer(ctx, api.Peer{Channel: config.ChannelHTTP, Sender: config.HTTPSender})
+	ctx = api.WithCaller(ctx, config.ChannelHTTP, config.HTTPSender)
 	ctx = api.WithSizeGate(ctx, func(text string) error { return c.gate.Size(s.Gates, config.HTTPSender, text) })
 	c.routes.ServeHTTP(w, r.WithContext(ctx))
 }

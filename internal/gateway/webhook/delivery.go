@@ -14,8 +14,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"agent-supervisor/internal/api"
 	"agent-supervisor/internal/fault"
-	"agent-supervisor/internal/gateway/chat"
 )
 
 const maxParts = 100
@@ -25,7 +25,7 @@ type delivery struct {
 	// id is the same when the event is delivered again.
 	id    string
 	text  string
-	files []chat.Attachment
+	files []api.Attachment
 }
 
 // readDelivery names a delivery by its header, if that is authentic, and else by
@@ -68,7 +68,7 @@ func (d *delivery) read(contentType string, body []byte) error {
 		return d.readForm(multipart.NewReader(bytes.NewReader(body), params["boundary"]))
 	case kind == "application/pdf" || !utf8.Valid(body):
 		_, extension, _ := strings.Cut(cmp.Or(kind, "/bin"), "/")
-		d.files = []chat.Attachment{{Name: "delivery." + extension, Data: body}}
+		d.files = []api.Attachment{{Name: "delivery." + extension, Data: body}}
 	default:
 		d.text = strings.TrimSpace(strings.TrimPrefix(string(body), "\ufeff"))
 	}
@@ -90,7 +90,7 @@ func (d *delivery) readForm(form *multipart.Reader) error {
 		case err != nil:
 			return err
 		case part.FileName() != "" || !utf8.Valid(data):
-			d.files = append(d.files, chat.Attachment{Name: cmp.Or(part.FileName(), part.FormName()), Data: data})
+			d.files = append(d.files, api.Attachment{Name: cmp.Or(part.FileName(), part.FormName()), Data: data})
 		default:
 			fields = append(fields, part.FormName()+": "+string(data))
 		}

@@ -3,15 +3,16 @@ package webhook
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
 	"time"
 
 	"agent-supervisor/internal/api"
+	"agent-supervisor/internal/calls"
 	"agent-supervisor/internal/config"
-	"agent-supervisor/internal/gateway/chat"
+	"agent-supervisor/internal/core"
+	"agent-supervisor/internal/gateway/channel"
 	"agent-supervisor/internal/who"
 	"agent-supervisor/internal/wire"
 )
@@ -38,7 +39,7 @@ func (r receipt) write(w http.ResponseWriter) {
 // connection: a sender who gives up and repeats it gets the one answer.
 func (c *Channel) accept(w http.ResponseWriter, h hook, d delivery) {
 	result := receipt{ID: d.id, Status: "accepted"}
-	claim, err := c.api.Store.ClaimDelivery(c.endpoint.Work, h.name, d.id)
+	claim, err := calls.ClaimDelivery.Call(c.endpoint.Work, c.monitor, calls.Delivery{Hook: h.name, ID: d.id})
 	if err == nil && claim.Outcome != "" {
 		err = json.Unmarshal([]byte(claim.Outcome), &result)
 	}
@@ -63,38 +64,32 @@ func (c *Channel) accept(w http.ResponseWriter, h hook, d delivery) {
 // run gives a delivery to its agent, with no conversation before or after it.
 func (c *Channel) run(h hook, d delivery) receipt {
 	acted := false
-	answer, err := c.ask(h, d, func(e chat.Event) { acted = acted || e.Kind == chat.Calling })
-	result := receipt{ID: d.id, Status: "answered", Answer: answer}
-	if errors.Is(err, chat.ErrDeclined) {
-		result.Answer = err.Error()
-	} else if err != nil {
-		slog.Warn("a task failed", "channel", config.ChannelWebhook, "sender", h.name, "error", err)
-		result = receipt{ID: d.id, Status: "failed", Error: &wire.Problem{Message: err.Error()}}
-	}
-	if result.Error != nil && !acted {
-		// No tool was called, so a repeat is the first run.
-		err = c.api.Store.ReleaseDelivery(context.Background(), h.name, d.id)
-	} else {
-		outcome, _ := json.Marshal(result) // always encodes
-		err = c.api.Store.FinishDelivery(context.Background(), h.name, d.id, string(outcome))
-	}
+	answer, err := c.ask(h, d, func(e api.Event) { acted = acted || e.Kind == api.EventCalling })
+	result := receipt{ID: d.id, Status: "answered", Answer: answer.Answer}
 	if err != nil {
+		slog.Warn("a task failed", "channel", config.ChannelWebhook, "sender", h.name, "error", err)
+		result = receipt{ID: d.id, Status: "failed", Error: new(wire.ProblemOf(err))}
+	}
+	settled := calls.Delivery{Hook: h.name, ID: d.id}
+	// After a failure in which no tool was called, a repeat is the first run.
+	if result.Error == nil || acted {
+		outcome, _ := json.Marshal(result) // always encodes
+		settled.Outcome = string(outcome)
+	}
+	if _, err := calls.SettleDelivery.Call(context.Background(), c.monitor, settled); err != nil {
 		slog.Error("cannot store how a delivery ended", "hook", h.name, "error", err)
 	}
 	return result
 }
 
-func (c *Channel) ask(h hook, d delivery, onEvent func(chat.Event)) (string, error) {
-	ctx, grant, done, err := c.api.Pipeline.Grant(h.valid, who.Caller{Channel: config.ChannelWebhook, Path: h.Path, Sender: h.name})
+func (c *Channel) ask(h hook, d delivery, onEvent func(api.Event)) (api.Answer, error) {
+	claim := core.Claim{Caller: who.Caller{Channel: config.ChannelWebhook, Path: h.Path, Sender: h.name}}
+	ctx, pass, err := channel.Admit(h.valid, c.monitor, claim, nil)
 	if err != nil {
-		return "", err
+		return api.Answer{}, err
 	}
-	defer done()
-	return c.api.Chat.Ask(ctx, chat.Request{
-		Caller: who.Caller{Agent: grant.Agent, Channel: config.ChannelWebhook, Sender: h.name, Trust: who.SandboxTrust},
-		Tools:  grant.Tools, Approver: c.api.Queued(grant, nil), Text: d.text, Files: d.files, History: []chat.Turn{}, Untrusted: true,
-		OnEvent: onEvent,
-	})
+	defer pass.Close()
+	return pass.Ask(ctx, api.Task{Text: d.text, Files: d.files, History: []api.Turn{}, Untrusted: true}, onEvent)
 }
 
 func (c *Channel) forward(h hook, result receipt) {

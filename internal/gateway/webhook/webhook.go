@@ -15,12 +15,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"agent-supervisor/internal/api"
+	"agent-supervisor/internal/calls"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/gateway/channel"
 	"agent-supervisor/internal/gateway/web"
+	"agent-supervisor/internal/link"
 )
 
 const (
@@ -33,10 +34,10 @@ const (
 
 // Channel is the webhook channel.
 type Channel struct {
-	api      *api.API
+	monitor  *link.Line
 	gate     *channel.Gate
 	send     func(chat int64, text string) error
-	endpoint web.Endpoint
+	endpoint channel.Endpoint
 	settings atomic.Pointer[settings]
 	running  sync.WaitGroup
 }
@@ -60,28 +61,22 @@ var errSecretChanged = fault.New("the hook was removed, or its secret was change
 
 // New returns the channel, off. Its tasks end when work does, and send delivers
 // an answer to a Telegram chat.
-func New(work context.Context, a *api.API, gate *channel.Gate, send func(chat int64, text string) error) *Channel {
-	c := &Channel{api: a, gate: gate, send: send}
+func New(work context.Context, monitor *link.Line, send func(chat int64, text string) error) *Channel {
+	c := &Channel{monitor: monitor, gate: channel.NewGate(monitor, config.ChannelWebhook), send: send}
 	c.endpoint.Work, c.endpoint.Handler = work, c
 	c.settings.Store(&settings{Webhook: &config.Webhook{}})
 	return c
 }
 
-// Prepare implements channel.Adapter. It reads the secrets again.
-func (c *Channel) Prepare(cfg *config.Config) (channel.Change, error) {
-	next := &settings{cmp.Or(cfg.Channels.Webhook, &config.Webhook{}), map[string]hook{}}
-	for name, table := range next.Hooks {
-		secret, err := web.EnsureSecret(table.SecretFile)
-		if err != nil {
-			return channel.Change{}, err
-		}
-		next.byPath[table.Path] = hook{Hook: table, name: name, secret: secret, token: web.NewToken(secret)}
+// Configure follows the monitor's settings.
+func (c *Channel) Configure(s calls.Settings) error {
+	given := cmp.Or(s.Webhook, &calls.Webhook{})
+	next := &settings{&given.Webhook, map[string]hook{}}
+	for name, table := range given.Hooks {
+		next.byPath[table.Path] = hook{Hook: table, name: name, secret: given.Secrets[name], token: web.NewToken(given.Secrets[name])}
 	}
-	move, undo, err := c.endpoint.Move(next.Listen)
-	return channel.Change{Undo: undo, Commit: func() {
-		c.install(next)
-		move()
-	}}, err
+	c.install(next)
+	return c.endpoint.Move(given.Port, s.Files)
 }
 
 // install puts settings in force, and ends the deliveries whose secret is gone.
@@ -105,10 +100,7 @@ func (c *Channel) install(next *settings) {
 	c.settings.Store(next)
 }
 
-// State implements channel.Adapter.
-func (c *Channel) State() api.ChannelState { return c.endpoint.State() }
-
-// Stop implements channel.Adapter.
+// Stop takes no new deliveries, and waits for those in progress.
 func (c *Channel) Stop() {
 	c.endpoint.Stop()
 	c.running.Wait()
@@ -142,7 +134,7 @@ func (c *Channel) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	d, err := readDelivery(r, bearer)
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
 		err = fault.Errorf("the delivery is over %v", config.Size(maxBody)).Hint("send less at once")
-		c.gate.Refuse(channel.RuleSize, h.name, err.Error())
+		c.gate.Refuse(calls.RuleSize, h.name, err.Error())
 		web.Refuse(w, http.StatusRequestEntityTooLarge, err)
 	} else if err != nil {
 		web.Refuse(w, http.StatusBadRequest, err)

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"agent-supervisor/internal/calls"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/fault"
@@ -50,6 +51,8 @@ type Subject struct {
 	Sender string
 	// Service is whether this process is the running service.
 	Service bool
+	// ListModels asks a model's server, from the process that may.
+	ListModels func(context.Context, config.Model) (calls.Models, error)
 }
 
 // Examine runs every check.
@@ -73,7 +76,7 @@ func Examine(ctx context.Context, s Subject) []Check {
 			})
 		}
 	}
-	return append(checks, checkModels(ctx, s.Config)...)
+	return append(checks, checkModels(ctx, s)...)
 }
 
 func checkService(s Subject) Check {

@@ -34,7 +34,7 @@ func NewServer(work context.Context, handler http.Handler, log core.Recorder) *h
 		}
 		uid, err := sender(conn)
 		if err == nil {
-			return api.WithPeer(ctx, api.Peer{Channel: config.ChannelSocket, Sender: uid})
+			return api.WithCaller(ctx, config.ChannelSocket, uid)
 		}
 		if refused++; recording.Allow() {
 			// The peer is refused whether or not this is written.

@@ -1,0 +1,158 @@
+package core
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"strconv"
+
+	"agent-supervisor/audit"
+	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/who"
+)
+
+var (
+	errGrantRevoked = fault.New("the configuration took away something that this request was granted").Hint("send it again")
+	errGrantHeld    = fault.Forbidden.Of(fault.New("this route's agent has changed, and the change is not accepted yet").
+			Hint("the operator can run: supervisor policy proposals"))
+)
+
+// A Claim is what a request says of itself. Its Trust counts for nothing, and its
+// Agent only at host trust: the routes give both.
+type Claim struct {
+	who.Caller
+	// Scratch is the session to use if neither the caller nor a staged agent names one.
+	Scratch string
+	// Needs is a tool without which the request is refused.
+	Needs Use
+	// Model, if set, must be the route's own agent, whatever the trust.
+	Model string
+}
+
+// Use is a tool, and what it is wanted for, as the record of a refusal gives it.
+type Use struct{ Tool, Command string }
+
+// A Pass is an admitted request, with what the routes gave it.
+type Pass struct {
+	Caller who.Caller
+	Grant  config.Grant
+
+	pipeline *Pipeline
+	origin   who.Caller
+	cancel   context.CancelCauseFunc
+}
+
+// Admit applies the routes to a request. The context that it returns ends as soon
+// as a reload grants less, so that a revocation reaches what waits or runs too.
+func (p *Pipeline) Admit(ctx context.Context, claim Claim) (context.Context, *Pass, error) {
+	pass := &Pass{pipeline: p, origin: claim.Caller}
+	ctx, pass.cancel = context.WithCancelCause(ctx)
+	p.mu.Lock()
+	pass.Grant = p.Config().Grant(claim.Caller)
+	p.passes[pass] = struct{}{}
+	pass.check(p.Config())
+	p.mu.Unlock()
+	err := errGrantHeld
+	if !pass.Grant.Refused {
+		pass.Caller, err = p.examine(claim, pass.Grant)
+	}
+	if err != nil {
+		pass.Close()
+		return ctx, nil, err
+	}
+	return ctx, pass, nil
+}
+
+// Identify applies the routes to a request that starts no command.
+func (p *Pipeline) Identify(claim Claim) (who.Caller, config.Grant, error) {
+	grant := p.Config().Grant(claim.Caller)
+	caller, err := p.examine(claim, grant)
+	return caller, grant, err
+}
+
+// Revoke ends the pass's context.
+func (pass *Pass) Revoke(why error) { pass.cancel(why) }
+
+// Close ends the request.
+func (pass *Pass) Close() {
+	pass.cancel(nil)
+	pass.pipeline.mu.Lock()
+	defer pass.pipeline.mu.Unlock()
+	delete(pass.pipeline.passes, pass)
+}
+
+func (pass *Pass) check(cfg *config.Config) {
+	if !cfg.Channels.Serve(pass.origin) || !cfg.Grant(pass.origin).Covers(pass.Grant) {
+		pass.cancel(errGrantRevoked)
+	}
+}
+
+// examine holds a claim against its grant, and returns who the caller then is.
+func (p *Pipeline) examine(claim Claim, grant config.Grant) (who.Caller, error) {
+	c := who.Caller{Agent: grant.Agent, Channel: claim.Channel, Sender: claim.Sender, Session: claim.Session, Trust: grant.Trust}
+	if grant.Trust == who.HostTrust {
+		c.Agent = cmp.Or(claim.Agent, c.Agent)
+	}
+	const notTheRoutes = "the route chooses the agent, and %.64q is not that one"
+	switch {
+	case claim.Needs.Tool != "" && !grant.Has(claim.Needs.Tool):
+		return c, p.RefuseTool(c, claim.Needs)
+	case cmp.Or(claim.Agent, c.Agent) != c.Agent:
+		return c, p.Refuse(c, "route", fault.Errorf(notTheRoutes, claim.Agent).Hint("leave the agent out"))
+	case cmp.Or(claim.Model, grant.Agent) != grant.Agent:
+		if err := p.Refuse(c, "route", fmt.Errorf(notTheRoutes, claim.Model)); fault.KindOf(err) != fault.Forbidden {
+			return c, err
+		}
+		return c, NoModel(claim.Model, grant.Agent)
+	}
+	base, folder := config.SplitAgent(c.Agent)
+	if folder != "" || claim.Here != nil {
+		if err := mayWorkHere(c); err != nil {
+			return c, p.Refuse(c, "here", err)
+		}
+	}
+	if c.Here = claim.Here; c.Here != nil {
+		c.Agent = config.HereName(base, c.Here)
+	}
+	c, err := p.Normalize(c)
+	c.Session = cmp.Or(c.Session, claim.Scratch)
+	return c, fault.Invalid.Of(err)
+}
+
+// NoModel reads the same whether or not an agent has the name.
+func NoModel(name, agent string) error {
+	return fault.NotFound.Of(fault.Errorf("there is no model %.64q", name).Hintf("use %q", agent))
+}
+
+// mayWorkHere keeps a folder that no configuration names from all but those who
+// could read it, or show it to an agent, without the service.
+func mayWorkHere(c who.Caller) error {
+	switch {
+	case c.Trust != who.HostTrust:
+		return fault.New("--here needs host trust, which this route does not give").Hint("give the folder an agent in the configuration")
+	case c.Sender != "0" && c.Sender != strconv.Itoa(os.Getuid()):
+		return fault.New("--here is for the user that the service runs as, and this is another user's service").
+			Hint("write a configuration of your own, which then takes its place: supervisor init")
+	}
+	return nil
+}
+
+// Refuse records that a caller asked for what it may not have. It returns why, as
+// Forbidden, or the failure of the log.
+func (p *Pipeline) Refuse(c who.Caller, rule string, why error) error {
+	denial := audit.Record{Event: audit.EventDenied, Decision: "deny", Layer: audit.LayerChannel, Rule: rule, Reason: why.Error()}
+	return cmp.Or(p.Record(c, denial), fault.Forbidden.Of(why))
+}
+
+// RefuseTool records the use of a tool that the caller's route lacks. It returns
+// that as Withheld, or the failure of the log.
+func (p *Pipeline) RefuseTool(c who.Caller, use Use) error {
+	tool := fmt.Sprintf("%.64s", use.Tool)
+	why := fmt.Errorf("the route has no %s tool", tool)
+	return cmp.Or(p.Record(c, audit.Record{
+		Event: audit.EventDenied, Decision: "deny", Layer: audit.LayerTool, Rule: "route", Tool: tool,
+		Command: fmt.Sprintf("%.4096s", use.Command), Reason: why.Error(),
+	}), fault.Withheld.Of(why))
+}

@@ -1,0 +1,45 @@
+package operator
+
+import (
+	"context"
+	"net/http"
+
+	"agent-supervisor/internal/api"
+	"agent-supervisor/internal/core/approval"
+	"agent-supervisor/internal/fault"
+)
+
+// Settled answers a request that approves, denies or removes something.
+type Settled struct {
+	ID    string `json:"id"`
+	State string `json:"state"`
+}
+
+func (a *API) listApprovals(w http.ResponseWriter, _ *http.Request) error {
+	return api.WriteList(w, a.Broker.Approvals.List())
+}
+
+// answerApproval needs no record of its own: the request that waits records its answer.
+func (a *API) answerApproval(choice approval.Choice) api.Handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		settled := Settled{ID: r.PathValue("id"), State: "approved"}
+		if choice == approval.No {
+			settled.State = "denied"
+		}
+		if err := a.Broker.Approvals.Answer(settled.ID, approval.Answer{Choice: choice, By: api.CallerOf(r).From(), Via: approval.ViaSocket}); err != nil {
+			return fault.NotFound.Of(err)
+		}
+		return api.WriteJSON(w, settled)
+	}
+}
+
+func (a *API) waitingApprovals(context.Context) ([]api.Waiting, error) {
+	var waiting []api.Waiting
+	for _, request := range a.Broker.Approvals.List() {
+		waiting = append(waiting, api.Waiting{
+			Kind: "command", ID: request.ID, Summary: request.Agent + ": " + request.Command,
+			Command: "supervisor approvals approve " + request.ID,
+		})
+	}
+	return waiting, nil
+}

@@ -1,0 +1,31 @@
+package operator
+
+import (
+	"net/http"
+
+	"agent-supervisor/internal/api"
+	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/core/approval"
+	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/who"
+)
+
+// approver returns who settles a request's ask decisions. The stream is nil
+// for a plain request.
+func (a *API) approver(r *http.Request, grant config.Grant, target api.Target, s *stream) approval.Approver {
+	host, by := grant.Trust == who.HostTrust, api.CallerOf(r).From()
+	switch {
+	case host && target.Approve:
+		return approval.Fixed(approval.Answer{Choice: approval.Once, By: by + " in advance"})
+	case host && target.Prompt && s != nil:
+		return s.approver(by)
+	case a.Service == nil && host:
+		return approval.Fixed(approval.Answer{Reason: fault.Join(
+			"the command needs approval and there is nobody to ask", "run it from a terminal, or answer in advance with --yes")})
+	}
+	return a.Broker.Queued(grant, func(request approval.Request) {
+		if s != nil {
+			s.notify(fault.Join("waiting for approval", "supervisor approvals approve "+request.ID))
+		}
+	})
+}

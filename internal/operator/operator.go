@@ -1,0 +1,108 @@
+// Package operator serves the routes of the unix socket, in the monitor. A verb with
+// no service runs the same handlers in its own process.
+//
+// Only the socket has these routes, so that access control never travels over a
+// channel that it controls.
+package operator
+
+import (
+	"net/http"
+
+	"agent-supervisor/internal/api"
+	"agent-supervisor/internal/broker"
+	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/core"
+	"agent-supervisor/internal/core/approval"
+	"agent-supervisor/internal/insight"
+	"agent-supervisor/internal/store"
+	"agent-supervisor/internal/who"
+)
+
+// API holds what the handlers work on.
+type API struct {
+	Pipeline *core.Pipeline
+	Broker   *broker.Broker
+	Log      core.Recorder
+	Store    *store.Store
+	Version  string
+	// Service is nil in a verb that works alone.
+	Service Service
+}
+
+// Service is the running service, as far as the handlers need it.
+type Service interface {
+	// Reload reads the configuration again on a caller's behalf.
+	Reload(by who.Caller) (Reloaded, error)
+	// SignLog signs a checkpoint of the log as it is now.
+	SignLog() error
+	// Metrics returns what has been counted since the service started.
+	Metrics() *insight.Metrics
+}
+
+// Config returns the configuration in force.
+func (a *API) Config() *config.Config { return a.Pipeline.Config() }
+
+// Routes lists every route of the socket.
+func (a *API) Routes() api.Routes {
+	agents := api.Agents{Admit: a.admitTask, Named: a.Broker.AgentFor}
+	return api.Routes{
+		"POST /v1/exec":             a.exec,
+		"POST /v1/ask":              a.ask(agents),
+		"POST /v1/chat/completions": agents.Complete,
+		"GET /v1/models":            agents.ListModels,
+		"GET /v1/models/{id}":       agents.GetModel,
+		// These two share a path, so that one of the configuration's routes covers both.
+		"GET /v1/tools":  a.listTools,
+		"POST /v1/tools": a.callTool,
+
+		"GET /v1/health":          api.Health,
+		"GET /v1/status":          a.status,
+		"GET /metrics":            a.metrics,
+		"POST /v1/doctor":         a.doctor,
+		"POST /v1/reload":         a.reload,
+		"GET /v1/channels":        a.listChannels,
+		"POST /v1/console":        a.atHostTrust(a.consoleLink),
+		"GET /v1/sessions":        a.listSessions,
+		"POST /v1/sessions/reset": a.resetSession,
+
+		"GET /v1/approvals":               a.listApprovals,
+		"POST /v1/approvals/{id}/approve": a.answerApproval(approval.Once),
+		"POST /v1/approvals/{id}/deny":    a.answerApproval(approval.No),
+
+		"GET /v1/pairing":               a.listPairings,
+		"POST /v1/pairing/{id}/approve": a.settlePairing(store.PairingApproved),
+		"POST /v1/pairing/{id}/deny":    a.settlePairing(store.PairingDenied),
+		"POST /v1/pairing/{id}/revoke":  a.revokePairing,
+		"POST /v1/pairing/{id}/allow":   a.allowSender,
+
+		"GET /v1/memory":               a.listMemories,
+		"POST /v1/memory/{id}/approve": a.settleMemory("approved", (*store.Store).ApproveMemory),
+		"POST /v1/memory/{id}/deny":    a.settleMemory("denied", (*store.Store).DeleteMemory),
+		"POST /v1/memory/{id}/forget":  a.settleMemory("forgotten", (*store.Store).DeleteMemory),
+
+		"GET /v1/policy":                        a.showPolicy,
+		"POST /v1/policy/explain":               a.explain,
+		"POST /v1/policy/review":                a.atHostTrust(a.review),
+		"POST /v1/policy/suggest":               a.atHostTrust(a.suggest),
+		"GET /v1/policy/proposals":              a.listProposals,
+		"POST /v1/policy/proposals/{id}/accept": a.acceptProposal,
+		"POST /v1/policy/proposals/{id}/reject": a.rejectProposal,
+
+		"POST /v1/workspace/diff":    a.diffStage,
+		"POST /v1/workspace/apply":   a.changeStage(core.WriteStage, (*core.Stage).Apply),
+		"POST /v1/workspace/undo":    a.changeStage(core.WriteStage, (*core.Stage).Undo),
+		"POST /v1/workspace/discard": a.changeStage(core.DropStage, (*core.Stage).Discard),
+
+		"POST /v1/audit/list":       a.atHostTrust(a.listRecords),
+		"POST /v1/audit/summary":    a.atHostTrust(a.summarizeDenials),
+		"POST /v1/audit/verify":     a.atHostTrust(a.verifyLog),
+		"POST /v1/audit/checkpoint": a.atHostTrust(a.checkpoint),
+	}
+}
+
+// operatorOf is the identity under which an operator's own actions are recorded.
+func operatorOf(r *http.Request) who.Caller {
+	c := api.CallerOf(r)
+	c.Trust = who.HostTrust
+	return c
+}
