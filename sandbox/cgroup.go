@@ -51,8 +51,9 @@ func planCgroups() cgroupPlan {
 	if own == cgroupRoot {
 		parent = own
 	}
-	// Under systemd, only the inside of a unit is ours to arrange.
-	if !systemd.IsRunningSystemd() || isUnit(parent) && writable(parent) {
+	// Under systemd, only the inside of a unit is ours to arrange. The system
+	// service gives its runner a part of that.
+	if !systemd.IsRunningSystemd() || isUnit(strings.TrimSuffix(parent, "/runner")) && writable(parent) {
 		return planV2(parent)
 	}
 	return planScope()

@@ -18,6 +18,7 @@ import (
 	"agent-supervisor/internal/egress"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/gateway"
+	"agent-supervisor/internal/monitor/privsep"
 	"agent-supervisor/internal/worker"
 )
 
@@ -38,6 +39,7 @@ const passesExitCode = "passes-exit-code"
 
 func main() {
 	core.Init()
+	privsep.Main()
 	worker.Main(egress.Role, gateway.Channels(), gateway.Model(), gateway.Console())
 	os.Exit(run())
 }

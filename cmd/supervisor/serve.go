@@ -1,12 +1,15 @@
 package main
 
 import (
+	"errors"
 	"log/slog"
 	"os"
 
 	"github.com/spf13/cobra"
 
+	"agent-supervisor/internal/core/runner"
 	"agent-supervisor/internal/monitor"
+	"agent-supervisor/internal/monitor/privsep"
 )
 
 func init() { verbs = append(verbs, newServeCommand) }
@@ -20,13 +23,22 @@ use the service while it runs.
 
 SIGHUP reloads the configuration. SIGTERM lets running commands finish, and stops.`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			process, err := privsep.Start()
+			if err != nil {
+				return err
+			}
+			var apart *runner.Remote
+			if process != nil {
+				apart = process.Remote
+				defer func() { err = errors.Join(err, process.Close()) }()
+			}
 			cfg, err := a.loadConfig()
 			if err != nil {
 				return err
 			}
 			slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
-			return monitor.Serve(cmd.Context(), cfg, version, gatewayRoles())
+			return monitor.Serve(cmd.Context(), cfg, version, gatewayRoles(), apart)
 		},
 	}
 }

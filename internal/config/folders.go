@@ -2,11 +2,11 @@ package config
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 
 	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/links"
 	"agent-supervisor/internal/system"
 )
 
@@ -65,11 +65,11 @@ func (c *Config) CheckAgentFolders(a *Agent) error {
 }
 
 func (c *Config) checkShown(path string, wantFolder bool) error {
-	info, err := os.Stat(path)
+	mode, err := links.Mode(path)
 	if err != nil {
 		return fault.Errorf("cannot be used: %w", err).Hintf("create it, let the supervisor's user enter it, or correct the path in %s", c.Path)
 	}
-	if !info.IsDir() && (wantFolder || !info.Mode().IsRegular()) {
+	if !mode.IsDir() && (wantFolder || !mode.IsRegular()) {
 		return fault.Errorf("%s is not a folder", path).Hintf("correct the path in %s", c.Path)
 	}
 	shown, state := realPath(path), realPath(c.StateDir)
@@ -92,7 +92,7 @@ func (c *Config) checkShown(path string, wantFolder bool) error {
 
 // realPath resolves the links in as much of path as exists yet.
 func realPath(path string) string {
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+	if resolved, err := links.Real(path); err == nil {
 		return resolved
 	}
 	if parent := filepath.Dir(path); parent != path {

@@ -2,7 +2,7 @@ package core
 
 import (
 	"errors"
-	"net"
+	"os"
 	"strings"
 
 	"agent-supervisor/audit"
@@ -14,8 +14,8 @@ import (
 type Egress interface {
 	// Prepare reads a configuration's keys, and changes nothing.
 	Prepare(*config.Config) EgressRules
-	// Serve answers a sandbox's listener. Once stop returns, nothing more is recorded.
-	Serve(listener net.Listener, agent string, running func() (EgressCommand, bool)) (stop func(), err error)
+	// Serve takes over a sandbox's listening socket, and answers it. Once stop returns, nothing more is recorded.
+	Serve(listener *os.File, agent string, running func() (EgressCommand, bool)) (stop func(), err error)
 	Close()
 }
 
@@ -49,8 +49,8 @@ func (noEgress) Prepare(*config.Config) EgressRules  { return noEgress{} }
 func (noEgress) Inside(string) (EgressInside, error) { return EgressInside{}, errNoEgress }
 func (noEgress) Enforce()                            {}
 func (noEgress) Close()                              {}
-func (noEgress) Serve(net.Listener, string, func() (EgressCommand, bool)) (func(), error) {
-	return nil, errNoEgress
+func (noEgress) Serve(listener *os.File, _ string, _ func() (EgressCommand, bool)) (func(), error) {
+	return nil, errors.Join(errNoEgress, listener.Close())
 }
 
 // maxEgressCommand keeps a long command from being repeated in full with each
@@ -74,17 +74,12 @@ func (p *Pipeline) serveEgress(s *session) error {
 	if s.spec.ListenPort == 0 {
 		return nil
 	}
-	socket, err := s.box.Listener()
-	if err != nil {
-		return err
-	}
-	defer socket.Close()
-	listener, err := net.FileListener(socket)
+	listener, err := s.box.Listener()
 	if err != nil {
 		return err
 	}
 	agent, _ := config.SplitAgent(s.key.Agent)
-	stop, err := p.options.Egress.Serve(listener, agent, func() (EgressCommand, bool) {
+	s.stopProxy, err = p.options.Egress.Serve(listener, agent, func() (EgressCommand, bool) {
 		a := s.running.Load()
 		if a == nil {
 			return EgressCommand{}, false
@@ -98,9 +93,5 @@ func (p *Pipeline) serveEgress(s *session) error {
 			return p.options.Log.AppendUnsynced(caller.Stamp(r))
 		}}, true
 	})
-	if err != nil {
-		return errors.Join(err, listener.Close())
-	}
-	s.stopProxy = func() { stop(); _ = listener.Close() }
-	return nil
+	return err
 }

@@ -2,12 +2,12 @@ package core
 
 import (
 	"fmt"
-	"os"
 
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core/runner"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/gpu"
+	"agent-supervisor/internal/links"
 )
 
 // addGPUs brings in the agent's devices, with their libraries and variables.
@@ -23,7 +23,7 @@ func addGPUs(spec *runner.Spec, cfg *config.Config, agent *config.Agent) error {
 		spec.Devices = append(spec.Devices, runner.Device{Source: device.Source, Target: device.Target})
 	}
 	for _, mount := range needs.Mounts {
-		if _, err := os.Stat(mount.Source); err != nil {
+		if _, err := links.Mode(mount.Source); err != nil {
 			return fault.Errorf("agent %q: the CDI spec is out of date: %w", agent.Name, err).Hintf("%s", gpu.Regenerate)
 		}
 		spec.Mounts = append(spec.Mounts, runner.Mount{Source: mount.Source, Target: mount.Target})

@@ -2,7 +2,6 @@ package core
 
 import (
 	"cmp"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -57,12 +56,12 @@ func Environment(agent *config.Agent) policy.Environment {
 
 // follow resolves the links of a path in a system folder or a mount.
 func follow(agent *config.Agent, inside string) (string, bool) {
-	file, err := filepath.EvalSymlinks(cmp.Or(hostPath(agent, "", inside), inside))
+	file, err := links.Real(cmp.Or(hostPath(agent, "", inside), inside))
 	if err != nil {
 		return "", false
 	}
 	for _, m := range agent.Mounts {
-		if source, err := filepath.EvalSymlinks(m.Source); err == nil && config.Inside(inside, m.Target) && config.Inside(file, source) {
+		if source, err := links.Real(m.Source); err == nil && config.Inside(inside, m.Target) && config.Inside(file, source) {
 			return m.Target + strings.TrimPrefix(file, source), true
 		}
 	}
@@ -70,8 +69,8 @@ func follow(agent *config.Agent, inside string) (string, bool) {
 }
 
 func isProgram(file string) bool {
-	info, err := os.Stat(file)
-	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
+	mode, err := links.Mode(file)
+	return err == nil && mode.IsRegular() && mode&0o111 != 0
 }
 
 // hostPath returns the host file behind a sandbox path that is searched, or "".
@@ -79,7 +78,7 @@ func hostPath(agent *config.Agent, workdir, inside string) string {
 	if workdir != "" && config.Inside(inside, workdir) {
 		// What is found here is judged as any program of the workspace, and not by its name.
 		for _, mark := range []string{"../../pyvenv.cfg", "../../conda-meta"} {
-			if _, err := os.Stat(path.Join(inside, mark)); err == nil {
+			if _, err := links.Mode(path.Join(inside, mark)); err == nil {
 				return inside
 			}
 		}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"os"
 	"path"
 	"regexp"
 	"slices"
@@ -15,6 +14,7 @@ import (
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core/runner"
 	"agent-supervisor/internal/escape"
+	"agent-supervisor/internal/links"
 	"agent-supervisor/internal/who"
 )
 
@@ -204,7 +204,7 @@ func (f *failure) program(name string) string {
 		return absoluteInside(name)
 	}
 	for _, file := range files {
-		if info, err := os.Stat(hostPath(f.agent, "", path.Clean(file))); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
+		if isProgram(hostPath(f.agent, "", path.Clean(file))) {
 			return file
 		}
 	}
@@ -290,7 +290,7 @@ func hidingPattern(patterns []string, file string) string {
 }
 
 func existsOnHost(file string) bool {
-	_, err := os.Lstat(file)
+	_, err := links.Look(file)
 	return err == nil
 }
 

@@ -2,14 +2,15 @@
 package links
 
 import (
-	"os"
+	"io/fs"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 )
 
-// maxLinks is the kernel's limit on the links in one path.
-const maxLinks = 40
+// The kernel's limits on the links in one path, and on the length of each.
+const maxLinks, maxTarget = 40, 4096
 
 // Route is where a path leads, and the links that it goes through.
 type Route struct {
@@ -21,8 +22,13 @@ type Route struct {
 // works in the sandbox only if its own folder is shown, and one that lies in
 // the project may have been planted.
 func Follow(path string) (Route, bool) {
+	r, err := follow(path)
+	return r, err == nil
+}
+
+func follow(path string) (Route, error) {
 	if !filepath.IsAbs(path) {
-		return Route{}, false
+		return Route{}, &fs.PathError{Op: "follow", Path: path, Err: fs.ErrInvalid}
 	}
 	r := Route{Real: "/"}
 	for rest := strings.Split(path, "/"); len(rest) > 0; {
@@ -31,24 +37,23 @@ func Follow(path string) (Route, bool) {
 		if next == r.Real {
 			continue
 		}
-		info, err := os.Lstat(next)
+		entry, err := Look(next)
 		if err != nil {
-			return Route{}, false
+			return Route{}, err
 		}
-		if info.Mode()&os.ModeSymlink == 0 {
+		if entry.Mode&fs.ModeSymlink == 0 {
 			r.Real = next
 			continue
 		}
-		target, err := os.Readlink(next)
-		if r.Links = append(r.Links, next); err != nil || len(r.Links) > maxLinks {
-			return Route{}, false
+		if r.Links = append(r.Links, next); len(r.Links) > maxLinks || len(entry.Target) > maxTarget {
+			return Route{}, &fs.PathError{Op: "follow", Path: path, Err: syscall.ELOOP}
 		}
-		if filepath.IsAbs(target) {
+		if filepath.IsAbs(entry.Target) {
 			r.Real = "/"
 		}
-		rest = append(strings.Split(target, "/"), rest...)
+		rest = append(strings.Split(entry.Target, "/"), rest...)
 	}
-	return r, true
+	return r, nil
 }
 
 // Planted reports whether one of the links lies in a folder, given by its real path.

@@ -18,6 +18,7 @@ import (
 	"agent-supervisor/internal/api"
 	"agent-supervisor/internal/broker"
 	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/core/runner"
 	"agent-supervisor/internal/insight/review"
 	"agent-supervisor/internal/operator/socket"
 	"agent-supervisor/internal/who"
@@ -34,13 +35,16 @@ type daemon struct {
 
 	// started is the configuration that was on disk at the start.
 	started *config.Config
+	// runner is nil unless it is another process.
+	runner *runner.Remote
 
 	reloading sync.Mutex
 	ledger    review.Ledger // as it was last stored
 }
 
-// Serve runs the service until ctx ends, and then drains it.
-func Serve(ctx context.Context, onDisk *config.Config, version string, roles broker.Roles) error {
+// Serve runs the service until ctx ends, and then drains it. With no runner it
+// builds the sandboxes itself.
+func Serve(ctx context.Context, onDisk *config.Config, version string, roles broker.Roles, apart *runner.Remote) error {
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
@@ -65,11 +69,16 @@ func Serve(ctx context.Context, onDisk *config.Config, version string, roles bro
 	}
 	defer listener.Release()
 	defer listener.Close()
+	if apart != nil {
+		if err := apart.Open(ctx, cfg.StateDir); err != nil {
+			return err
+		}
+	}
 
-	d := &daemon{started: onDisk}
+	d := &daemon{started: onDisk, runner: apart}
 	d.work, d.abort = context.WithCancelCause(context.WithoutCancel(ctx))
 	defer d.abort(nil)
-	d.parts = newParts(d.work, cfg, version, roles)
+	d.parts = newParts(d.work, cfg, version, roles, apart)
 	d.api.Service = d
 	err = d.serve(ctx, listener, hangups)
 	d.api.Broker.Close()
@@ -100,21 +109,33 @@ func (d *daemon) serve(ctx context.Context, listener *socket.Listener, hangups <
 	if interval, err := sd.SdWatchdogEnabled(false); err == nil && interval > 0 {
 		watchdog = time.Tick(interval / 3)
 	}
+	var lost <-chan struct{}
+	if d.runner != nil {
+		lost = d.runner.Lost()
+	}
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
+		case <-lost:
+			d.abort(errRunnerLost)
+			return errors.Join(errRunnerLost, d.note("the runner died"))
 		case err := <-failed:
 			return fmt.Errorf("the socket failed: %w", err)
 		case <-hangups:
 			// Reload logs and records a failure, and there is nobody else to tell.
 			_, _ = d.Reload(who.Caller{Channel: "signal"})
 		case <-watchdog:
-			d.api.Pipeline.Sessions() // A deadlocked pipeline must not look alive.
-			notify(sd.SdNotifyWatchdog)
+			// Neither a deadlocked pipeline nor a hung runner may look alive.
+			d.api.Pipeline.Sessions()
+			if d.runner == nil || d.runner.Ping(ctx) == nil {
+				notify(sd.SdNotifyWatchdog)
+			}
 		}
 	}
 }
+
+var errRunnerLost = errors.New("the runner died, and every sandbox with it")
 
 // drain takes no new requests, declines those that wait for a person, and
 // gives the rest service.drain_timeout to finish.

@@ -17,6 +17,7 @@ import (
 	"agent-supervisor/internal/broker"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core"
+	"agent-supervisor/internal/core/runner"
 	"agent-supervisor/internal/egress/keeper"
 	"agent-supervisor/internal/operator"
 	"agent-supervisor/internal/store"
@@ -30,13 +31,17 @@ type parts struct {
 }
 
 // newParts takes the context of the service's requests, which is nil with no service.
-func newParts(work context.Context, cfg *config.Config, version string, roles broker.Roles) *parts {
+func newParts(work context.Context, cfg *config.Config, version string, roles broker.Roles, apart *runner.Remote) *parts {
 	c := &parts{redactor: &redactor{}}
 	c.redactor.learn(cfg)
 	c.log = &lazyLog{stateDir: cfg.StateDir, dir: cfg.AuditDir(), options: c.logOptions(cfg)}
 	proxy := keeper.New(cfg.StateDir, work != nil, c.log.Append)
+	options := core.Options{Log: c.log, Redact: c.redactor.redact, Pooled: work != nil, Egress: proxy}
+	if apart != nil {
+		options.Runner = apart
+	}
 	c.api = &operator.API{
-		Pipeline: core.New(cfg, core.Options{Log: c.log, Redact: c.redactor.redact, Pooled: work != nil, Egress: proxy}),
+		Pipeline: core.New(cfg, options),
 		Log:      c.log,
 		Store:    store.New(filepath.Join(cfg.StateDir, store.FileName)),
 		Version:  version,
@@ -62,7 +67,7 @@ type Local struct {
 // NewLocal finishes what a crash interrupted, and otherwise touches no state
 // until a request needs it.
 func NewLocal(cfg *config.Config, version string, roles broker.Roles) *Local {
-	l := &Local{parts: newParts(nil, cfg, version, roles), conns: make(chan net.Conn)} //nolint:staticcheck // nil says that there is no service
+	l := &Local{parts: newParts(nil, cfg, version, roles, nil), conns: make(chan net.Conn)} //nolint:staticcheck // nil says that there is no service
 	// The first use of Ed25519 takes milliseconds to fill its tables. Doing that
 	// now spares the wait when the log is signed at the end.
 	go ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))

@@ -12,7 +12,7 @@ func (a *API) doctor(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	checks := doctor.Examine(r.Context(), doctor.Subject{
-		Config: a.Config(), Log: a.Log, Sender: api.CallerOf(r).Sender, Service: a.Service != nil, ListModels: a.Broker.ListModels,
+		Config: a.Config(), Pipeline: a.Pipeline, Sender: api.CallerOf(r).Sender, Service: a.Service != nil, ListModels: a.Broker.ListModels,
 	})
 	status, err := a.Status(r.Context())
 	if err != nil {

@@ -21,7 +21,7 @@ type reply[Out any] struct {
 }
 
 // known lists the errors that errors.Is still finds after the journey.
-var known = []error{ErrClosed, ErrStageBusy, os.ErrProcessDone, fs.ErrNotExist, fs.ErrPermission, syscall.EROFS, syscall.EAGAIN}
+var known = []error{ErrClosed, ErrDenied, ErrStageBusy, os.ErrProcessDone, fs.ErrNotExist, fs.ErrPermission, syscall.EROFS, syscall.EAGAIN}
 
 type failure struct {
 	Text  workspace.Path

@@ -28,10 +28,27 @@ type (
 	Result        = sandbox.Result
 	Listing       = sandbox.Listing
 	NotFoundError = sandbox.NotFoundError
+	Checker       = sandbox.Checker
+	Exec          = sandbox.Exec
+	Image         = sandbox.Image
+	Verdict       = sandbox.Verdict
+	ExecEnd       = sandbox.ExecEnd
 )
 
-// ErrClosed means that a sandbox, or what held it, has stopped.
-var ErrClosed = sandbox.ErrClosed
+// The ways in which an allowed exec ends.
+const (
+	EndExited   = sandbox.EndExited
+	EndUnknown  = sandbox.EndUnknown
+	EndReplaced = sandbox.EndReplaced
+	EndFailed   = sandbox.EndFailed
+	EndChanged  = sandbox.EndChanged
+)
+
+// The errors of package sandbox that the core tells apart.
+var (
+	ErrClosed = sandbox.ErrClosed
+	ErrDenied = sandbox.ErrDenied
+)
 
 // Init takes over the process if it was started as a sandbox's init.
 func Init() { sandbox.Init() }

@@ -57,7 +57,9 @@ func (l *liar) open(t *testing.T, command *string) (id uint64, stop func()) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
 	defer listener.Close()
-	stop, err = l.Serve(listener, "default", func() (core.EgressCommand, bool) {
+	socket, err := listener.(*net.TCPListener).File()
+	check(t, err)
+	stop, err = l.Serve(socket, "default", func() (core.EgressCommand, bool) {
 		id := *command
 		return core.EgressCommand{ID: id, Record: func(r audit.Record) error {
 			l.mu.Lock()

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"os"
 	"sync"
 	"time"
@@ -48,15 +47,7 @@ type sandbox struct {
 
 // Serve hands a sandbox's socket to the process, and to each that follows it.
 // Between two, connections wait in the socket's queue.
-func (k *Keeper) Serve(listener net.Listener, agent string, running func() (core.EgressCommand, bool)) (stop func(), err error) {
-	socket, ok := listener.(interface{ File() (*os.File, error) })
-	if !ok {
-		return nil, fmt.Errorf("the sandbox's listener is a %T, and no socket", listener)
-	}
-	file, err := socket.File()
-	if err != nil {
-		return nil, fmt.Errorf("cannot give the sandbox its proxy: %w", err)
-	}
+func (k *Keeper) Serve(file *os.File, agent string, running func() (core.EgressCommand, bool)) (stop func(), err error) {
 	id, box := k.lastID.Add(1), &sandbox{
 		running: running, allowed: rate.NewLimiter(allowedPerSecond, allowedBurst), others: rate.NewLimiter(othersPerSecond, othersBurst),
 	}

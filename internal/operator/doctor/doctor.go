@@ -46,9 +46,9 @@ func Failed(id string, err error, fix string) Check {
 // Subject is the supervisor to examine.
 type Subject struct {
 	Config *config.Config
-	// Log receives the records of the probes, with Sender as their sender.
-	Log    core.Recorder
-	Sender string
+	// Pipeline lends its log and its runner to the probes, whose sender is Sender.
+	Pipeline *core.Pipeline
+	Sender   string
 	// Service is whether this process is the running service.
 	Service bool
 	// ListModels asks a model's server, from the process that may.
@@ -60,13 +60,14 @@ func Examine(ctx context.Context, s Subject) []Check {
 	checks := []Check{checkService(s), checkConfiguration(s.Config)}
 	checks = append(checks, checkSandboxes(ctx, s)...)
 	checks = append(checks, checkState(s.Config))
+	checks = append(checks, checkUsers(ctx, s)...)
 	for _, file := range s.Config.SecretFiles() {
 		checks = append(checks, checkSecret(file, s.Config.Channels.Generates(file)))
 	}
 	for _, name := range s.Config.AgentNames() {
 		agent := s.Config.Agents[name]
 		if agent.Workspace != "" {
-			checks = append(checks, checkWorkspace(ctx, s.Config, agent))
+			checks = append(checks, checkWorkspace(ctx, s, agent))
 		}
 		if len(agent.GPUs) > 0 {
 			checks = append(checks, Check{

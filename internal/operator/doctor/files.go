@@ -7,11 +7,7 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
-	"syscall"
-
-	"golang.org/x/sys/unix"
 
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/escape"
@@ -77,45 +73,30 @@ func checkSecret(file string, generated bool) Check {
 	return passed(id, "only its owner can read it")
 }
 
-// maxWalk bounds the search for files of another owner in a workspace.
-const maxWalk = 100_000
-
-func checkWorkspace(ctx context.Context, cfg *config.Config, agent *config.Agent) Check {
+func checkWorkspace(ctx context.Context, s Subject, agent *config.Agent) Check {
 	id := "workspace/" + agent.Name
-	if err := cfg.CheckAgentFolders(agent); err != nil {
+	if err := s.Config.CheckAgentFolders(agent); err != nil {
 		return unseenFolder(id, agent.Workspace, err)
 	}
-	dir, err := filepath.EvalSymlinks(agent.Workspace)
-	var top unix.Stat_t
-	if err == nil {
-		err = unix.Stat(dir, &top)
-	}
+	staged := agent.Access == config.Staged
+	found, err := s.Pipeline.Survey(ctx, agent.Workspace, staged)
 	if err != nil {
 		return Failed(id, err, "correct agents."+agent.Name+".workspace")
 	}
-	// A sandbox has one user. It stands for the supervisor's own or, where that
-	// is root, for the workspace's owner.
-	want := owner{os.Getuid(), os.Getgid()}
-	if want.uid == 0 {
-		want = owner{int(top.Uid), int(top.Gid)}
-	}
-	chown := shell("sudo", "chown", "-R", fmt.Sprintf("%s:%d", userName(want.uid), want.gid), dir)
-	if agent.Access != config.Staged {
-		if int(top.Uid) != want.uid {
-			return Check{id, Warn, fmt.Sprintf("%s belongs to %s, so commands read only what is open to %s, and git refuses it",
-				dir, userName(int(top.Uid)), userName(want.uid)), chown}
-		}
-		return passed(id, dir+" belongs to "+userName(want.uid))
-	}
-	if err := unix.Access(dir, unix.W_OK); errors.Is(err, unix.EROFS) {
+	dir, want := string(found.Real), found.Wanted
+	chown := shell("sudo", "chown", "-R", fmt.Sprintf("%s:%d", userName(want.UID), want.GID), dir)
+	switch {
+	case !staged && found.Owner.UID != want.UID:
+		return Check{id, Warn, fmt.Sprintf("%s belongs to %s, so commands read only what is open to %s, and git refuses it",
+			dir, userName(found.Owner.UID), userName(want.UID)), chown}
+	case staged && found.Frozen:
 		return Check{id, Fail, dir + " is read-only here, so staged changes cannot be applied",
 			"for the system service, move it under /srv/agent-supervisor, or add ReadWritePaths= for it with: sudo systemctl edit agent-supervisor"}
-	}
-	if path, found := foreignFile(ctx, dir, want); path != "" {
+	case found.Foreign != "":
 		return Check{id, Fail, fmt.Sprintf("%s belongs to %d:%d and not to %d:%d, so commands cannot change it",
-			path, found.uid, found.gid, want.uid, want.gid), chown}
+			string(found.Foreign), found.ForeignOwner.UID, found.ForeignOwner.GID, want.UID, want.GID), chown}
 	}
-	return passed(id, dir+" belongs to "+userName(want.uid))
+	return passed(id, dir+" belongs to "+userName(want.UID))
 }
 
 // unseenFolder adds the cause that the error cannot know: the system unit hides
@@ -123,30 +104,8 @@ func checkWorkspace(ctx context.Context, cfg *config.Config, agent *config.Agent
 func unseenFolder(id, dir string, err error) Check {
 	check := Failed(id, err, "correct the path")
 	hidden := slices.ContainsFunc([]string{"/home", "/root", "/tmp", "/var/tmp"}, func(top string) bool { return config.Inside(dir, top) })
-	if hidden && os.Getenv("STATE_DIRECTORY") != "" {
+	if hidden && os.Getenv("RUNTIME_DIRECTORY") != "" {
 		check.Fix = "the system service sees no home folder and no /tmp: move it under /srv/agent-supervisor, or use the user unit"
 	}
 	return check
-}
-
-type owner struct{ uid, gid int }
-
-// foreignFile returns the first file under dir that is not want's, or "".
-func foreignFile(ctx context.Context, dir string, want owner) (path string, found owner) {
-	seen := 0
-	// A folder that cannot be listed has had its owner checked already.
-	_ = filepath.WalkDir(dir, func(name string, entry fs.DirEntry, _ error) error {
-		if seen++; entry == nil || seen > maxWalk || ctx.Err() != nil {
-			return fs.SkipAll
-		}
-		if info, err := entry.Info(); err == nil {
-			stat := info.Sys().(*syscall.Stat_t)
-			if found = (owner{int(stat.Uid), int(stat.Gid)}); found != want {
-				path = name
-				return fs.SkipAll
-			}
-		}
-		return nil
-	})
-	return path, found
 }

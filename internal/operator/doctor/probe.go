@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -40,7 +38,8 @@ const (
 type prober struct {
 	pipeline *core.Pipeline
 	sender   string
-	dir      string
+	dir      string // the state folder
+	close    func() error
 }
 
 func newProber(s Subject) (*prober, error) {
@@ -66,18 +65,9 @@ func newProber(s Subject) (*prober, error) {
 	for _, agent := range s.Config.Agents {
 		add(*agent)
 	}
-	if err := os.MkdirAll(s.Config.StateDir, 0o700); err != nil {
-		return nil, err
-	}
-	if cfg.StateDir, err = os.MkdirTemp(s.Config.StateDir, "doctor-"); err != nil {
-		return nil, err
-	}
-	// The probes are fixed, and print no secret.
-	options := core.Options{Log: s.Log, Redact: func(text string) string { return text }}
-	return &prober{core.New(&cfg, options), s.Sender, cfg.StateDir}, nil
+	pipeline, remove := s.Pipeline.Apart(cfg)
+	return &prober{pipeline, s.Sender, cfg.StateDir, remove}, nil
 }
-
-func (p *prober) close() error { return errors.Join(p.pipeline.Close(), os.RemoveAll(p.dir)) }
 
 // exec returns a command's result and all that it printed.
 func (p *prober) exec(ctx context.Context, agent string, argv ...string) (core.Result, string) {
@@ -113,11 +103,11 @@ func (p *prober) refuses(ctx context.Context, what, line string, args ...string)
 func checkSandboxes(ctx context.Context, s Subject) (checks []Check) {
 	p, err := newProber(s)
 	if err != nil {
-		return []Check{Failed("sandbox", err, "set state_dir to a folder that "+userName(os.Getuid())+" can write")}
+		return []Check{Failed("sandbox", err, "report this")}
 	}
 	defer func() {
 		if err := p.close(); err != nil {
-			checks = append(checks, Failed("cleanup", err, "remove "+filepath.Clean(p.dir)))
+			checks = append(checks, Failed("cleanup", err, "remove "+p.pipeline.Config().StateDir))
 		}
 	}()
 	if _, err := p.output(ctx, bareAgent, "true"); err != nil {
@@ -141,7 +131,7 @@ func (p *prober) checkAgent(ctx context.Context, cfg *config.Config, agent *conf
 	}
 	const script = `for path; do [ -r "$path" ] || { echo "$path cannot be read"; exit 1; }; done`
 	if _, err := p.output(ctx, agent.Name, append([]string{"sh", "-c", script, "sh"}, folders...)...); err != nil {
-		return Failed(id, err, "let "+userName(os.Getuid())+" read the agent's workspace and mounts")
+		return Failed(id, err, "let "+userName(p.pipeline.RunnerUID())+" read the agent's workspace and mounts")
 	}
 	return passed(id, "its sandbox starts, and can read "+strings.Join(folders, ", "))
 }

@@ -18,9 +18,12 @@ import (
 var errConfinedPeer = fault.New("the socket does not serve processes inside a sandbox or container").
 	Hint("run the command on the machine itself")
 
+// errRunnerPeer refuses the runner's own uid, whose group is that of the operators.
+var errRunnerPeer = fault.New("the socket does not serve the user that commands run as").Hint("run the command as yourself")
+
 // sender returns the uid at the other end of a connection. It returns
 // errConfinedPeer, with the uid, unless that process is outside every sandbox.
-func sender(conn net.Conn) (string, error) {
+func sender(conn net.Conn, runner int) (string, error) {
 	unixConn, ok := conn.(*net.UnixConn)
 	if !ok {
 		return "", errors.New("the connection is not a unix socket")
@@ -38,6 +41,9 @@ func sender(conn net.Conn) (string, error) {
 	uid := strconv.FormatUint(uint64(peer.Uid), 10)
 	if confined(peer) {
 		return uid, errConfinedPeer
+	}
+	if int(peer.Uid) == runner && runner != os.Getuid() {
+		return uid, errRunnerPeer
 	}
 	return uid, nil
 }

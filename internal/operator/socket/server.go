@@ -16,8 +16,9 @@ import (
 
 type refusalKey struct{}
 
-// NewServer returns a server that passes on the requests of unconfined peers.
-func NewServer(work context.Context, handler http.Handler, log core.Recorder) *http.Server {
+// NewServer returns a server that passes on the requests of unconfined peers. runner
+// is the uid that builds the sandboxes.
+func NewServer(work context.Context, runner int, handler http.Handler, log core.Recorder) *http.Server {
 	server := api.NewServer(work, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if err, refused := r.Context().Value(refusalKey{}).(error); refused {
 			w.Header().Set("Connection", "close")
@@ -32,7 +33,7 @@ func NewServer(work context.Context, handler http.Handler, log core.Recorder) *h
 		if wrapped, ok := conn.(interface{ NetConn() net.Conn }); ok {
 			conn = wrapped.NetConn()
 		}
-		uid, err := sender(conn)
+		uid, err := sender(conn, runner)
 		if err == nil {
 			return api.WithCaller(ctx, config.ChannelSocket, uid)
 		}

@@ -124,6 +124,9 @@ func (in *Install) Write(name, content string) string {
 	path := in.Path(name)
 	Check(in.t, os.WriteFile(path, []byte(content), 0o600))
 	Check(in.t, os.Chown(path, in.UID, in.GID))
+	if in.Packaged() { // whose monitor has another user, in the same group
+		Check(in.t, os.Chmod(path, 0o640))
+	}
 	return path
 }
 

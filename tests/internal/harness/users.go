@@ -79,6 +79,7 @@ func newPackaged(t testing.TB, config string) *Install {
 	in := layOut(t, "/srv", uid, gid)
 	in.Config, in.State, in.Socket, in.packaged = config, "", "", original
 	in.Env = append(in.Env, "SUPERVISOR_CONFIG="+config)
+	in.Write("allow-all.toml", AllowAll)
 	t.Cleanup(func() { in.reloadWith(original) })
 	in.Configure(DefaultAgent)
 	return in

@@ -1,0 +1,111 @@
+package runner
+
+import (
+	"context"
+	"os"
+	"slices"
+
+	"agent-supervisor/internal/link"
+	"agent-supervisor/internal/workspace"
+	"agent-supervisor/sandbox"
+)
+
+// A command with a Checker gets a line of its own, on which the runner may make these
+// calls while it runs. So no question can be put in another command's name.
+var (
+	checkCall = link.Method[execMessage, None, verdictMessage]{Name: "check", Limit: maxMessage}
+	awaitCall = link.Method[int, None, verdictMessage]{Name: "await"}
+	endedCall = link.Method[ExecEnd, None, None]{Name: "ended"}
+)
+
+type execMessage struct {
+	ID, Parent   int
+	Dir, Refusal workspace.Path
+	Chain        []imageMessage
+}
+
+type imageMessage struct {
+	Path, File workspace.Path
+	Argv       []workspace.Path
+	Loaded     bool
+}
+
+type verdictMessage struct {
+	Allow, Pending bool
+	Message        workspace.Path
+}
+
+func messageOf(v Verdict) verdictMessage {
+	return verdictMessage{v.Allow, v.Pending, workspace.Path(v.Message)}
+}
+
+func (m verdictMessage) verdict() Verdict {
+	return Verdict{Allow: m.Allow, Pending: m.Pending, Message: string(m.Message)}
+}
+
+var endings = []sandbox.Ending{EndExited, EndUnknown, EndReplaced, EndFailed, EndChanged}
+
+// serveChecker returns the runner's end of the line. stop waits for the calls in progress.
+func serveChecker(checker Checker) (theirs *os.File, stop func(), err error) {
+	line, theirs, err := link.Pair()
+	if err != nil {
+		return nil, nil, err
+	}
+	check := checkCall.Handler(func(ctx context.Context, m execMessage) (verdictMessage, error) {
+		const longestChain = 16
+		if m.ID < 1 || m.Parent < 0 || m.Parent >= m.ID || len(m.Chain) > longestChain || len(m.Chain) == 0 && m.Refusal == "" {
+			return verdictMessage{}, errProtocol
+		}
+		exec := Exec{ID: m.ID, Parent: m.Parent, Dir: string(m.Dir), Refusal: string(m.Refusal)}
+		for _, i := range m.Chain {
+			exec.Chain = append(exec.Chain, Image{Path: string(i.Path), File: string(i.File), Argv: convert[string](i.Argv), Loaded: i.Loaded})
+		}
+		return messageOf(checker.Check(ctx, exec)), nil
+	})
+	await := awaitCall.Handler(func(ctx context.Context, id int) (verdictMessage, error) {
+		return messageOf(checker.Await(ctx, id)), nil
+	})
+	ended := endedCall.Handler(func(_ context.Context, end ExecEnd) (None, error) {
+		if !slices.Contains(endings, end.How) || !plausible(Result{ExitCode: end.ExitCode}) {
+			return None{}, errProtocol
+		}
+		checker.Ended(end)
+		return None{}, nil
+	})
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		line.Serve(context.Background(), check, await, ended)
+	}()
+	return theirs, func() {
+		closeAll(theirs)
+		line.Close()
+		<-done
+	}, nil
+}
+
+// remoteChecker is the monitor's Checker, as the runner sees it. A call that fails denies.
+type remoteChecker struct{ line *link.Line }
+
+func (c remoteChecker) Check(ctx context.Context, exec Exec) Verdict {
+	m := execMessage{ID: exec.ID, Parent: exec.Parent, Dir: workspace.Path(exec.Dir), Refusal: workspace.Path(exec.Refusal)}
+	for _, i := range exec.Chain {
+		m.Chain = append(m.Chain, imageMessage{workspace.Path(i.Path), workspace.Path(i.File), convert[workspace.Path](i.Argv), i.Loaded})
+	}
+	return orDenial(checkCall.Call(ctx, c.line, m))
+}
+
+func (c remoteChecker) Await(ctx context.Context, id int) Verdict {
+	return orDenial(awaitCall.Call(ctx, c.line, id))
+}
+
+func orDenial(m verdictMessage, err error) Verdict {
+	if err != nil {
+		return Verdict{}
+	}
+	return m.verdict()
+}
+
+func (c remoteChecker) Ended(end ExecEnd) {
+	_, _ = endedCall.Call(context.Background(), c.line, end) // there is nobody else to tell
+}
