@@ -175,7 +175,7 @@ func unfinished(dir, writer string, from uint64) ([]Record, error) {
 
 func interruption(started Record) Record {
 	return Record{
-		Event: EventInterrupted, ID: started.ID,
+		Event: EventInterrupted, ID: started.ID, Parent: started.Parent,
 		Agent: started.Agent, Channel: started.Channel, Sender: started.Sender,
 		Session: started.Session, Trust: started.Trust,
 		Tool: started.Tool, Command: started.Command, Rule: started.Rule,

@@ -77,7 +77,9 @@ type Record struct {
 	Event   Event     `json:"event"`
 
 	// ID is shared by the records of one request.
-	ID      string `json:"id,omitempty"`
+	ID string `json:"id,omitempty"`
+	// Parent, in the records of a checked child, is the ID of what started it.
+	Parent  string `json:"parent,omitempty"`
 	Agent   string `json:"agent,omitempty"`
 	Channel string `json:"channel,omitempty"`
 	Sender  string `json:"sender,omitempty"`
@@ -141,7 +143,7 @@ type cleaner struct {
 func clean(r Record, redact func(string) string, redactWords func([]string) []string) Record {
 	c := cleaner{redact: redact, clipped: r.Clipped}
 	for _, field := range [...]*string{
-		&r.ID, &r.Agent, &r.Channel, &r.Sender, &r.Session, &r.Trust, &r.Tool,
+		&r.ID, &r.Parent, &r.Agent, &r.Channel, &r.Sender, &r.Session, &r.Trust, &r.Tool,
 		&r.Decision, &r.Rule, &r.Reason, &r.Approver, &r.Status, &r.Excerpt,
 	} {
 		*field = c.text(*field, maxField)

@@ -22,6 +22,8 @@ type Child struct {
 	// Interpreter is what the kernel starts if File is a "#!" script, with the
 	// words that it gets.
 	Interpreter *Child
+	// Loaded is the program that File, an ELF loader, is proved to run.
+	Loaded *Child
 	// First marks a command's own program, and those that the shell of a line
 	// starts. One that no rule admits is denied, whatever unlisted_children says.
 	First bool
@@ -69,15 +71,24 @@ func (p *Policy) DecideChild(child Child, env Environment) Verdict {
 // decideChild is the verdict of one layer on one program. With admitted set,
 // only what restricts the program is looked for.
 func (p *Policy) decideChild(c Child, env Environment, admitted bool) Verdict {
-	if isLoader(c.File) {
-		loaded, err := throughLoader(c, env)
-		if err != nil {
+	loaded := c.Loaded
+	if loaded == nil && isLoader(c.File) {
+		var err error
+		if loaded, err = throughLoader(c, env); err != nil {
 			return Verdict{Reason: err.Error()}
 		}
-		if loaded != nil {
-			c = *loaded
-		}
 	}
+	var all tally
+	if loaded != nil {
+		all.add(p.decideChild(*loaded, env, admitted))
+	}
+	if loaded == nil || !env.fixed(c.File) { // anybody can give a file a loader's name
+		all.add(p.decideFile(c, env, admitted))
+	}
+	return all.verdict()
+}
+
+func (p *Policy) decideFile(c Child, env Environment, admitted bool) Verdict {
 	var best choice
 	var questions []string
 	for _, v := range viewsOf(c, env) {

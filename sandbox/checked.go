@@ -5,7 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"math"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,7 +32,8 @@ type checked struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	watch   *watch
-	execs   atomic.Int64   // so far
+	execs   atomic.Int64 // so far
+	denials denials
 	work    sync.WaitGroup // answers under way
 	reports sync.WaitGroup // calls of Ended
 
@@ -135,7 +139,7 @@ func (c *checked) take(call *wire.Call, parent int) {
 		waiting := func() bool { return call.Waiting(g.listener) }
 		caller, err := execs.Identify(thread)
 		// While it waits, its number has not passed to another: all that was read is its own.
-		if err != nil || !waiting() {
+		if err != nil || !waiting() || c.denials.has(thread, plan) {
 			call.Fail(g.listener, unix.EACCES)
 			return
 		}
@@ -147,6 +151,7 @@ func (c *checked) take(call *wire.Call, parent int) {
 			_ = c.run(call, allowed{id, plan}) // the Checker and the caller are told
 			return
 		}
+		c.denials.add(thread, plan)
 		execs.Tell(caller.Process, verdict.Message, waiting)
 		call.Fail(g.listener, unix.EACCES)
 	})
@@ -214,4 +219,41 @@ func (c *checked) run(call *wire.Call, a allowed) error {
 		}
 	}
 	return nil
+}
+
+// denials holds the latest few. A search of PATH goes on after one, and often
+// finds the same file again, in /bin: that must not make a second question.
+type denials struct {
+	mu     sync.Mutex
+	latest [32]denial
+	count  int
+}
+
+type denial struct {
+	thread int
+	what   uint64
+	at     time.Time
+}
+
+var denialSeed = maphash.MakeSeed()
+
+func denialOf(thread int, plan *execs.Plan) denial {
+	asked := &plan.Chain[0]
+	return denial{thread, maphash.String(denialSeed, asked.File+"\x00"+strings.Join(asked.Argv, "\x00")), time.Now()}
+}
+
+func (d *denials) add(thread int, plan *execs.Plan) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.latest[d.count%len(d.latest)] = denialOf(thread, plan)
+	d.count++
+}
+
+func (d *denials) has(thread int, plan *execs.Plan) bool {
+	const life = 5 * time.Second
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.ContainsFunc(d.latest[:], func(old denial) bool {
+		return old.thread == thread && time.Since(old.at) < life && old.what == denialOf(thread, plan).what
+	})
 }

@@ -93,6 +93,7 @@ func TestEveryExecIsChecked(t *testing.T) {
 		"(exec -a other /tmp/link a)":            {"a", "1 > echo a"},
 		"cd /tmp; ../tmp/link a":                 {"a", "1 > echo a"},
 		"cd /tmp; ./two c":                       {"a  b ./one ./two c", "1 > two c | one ./two c | echo a  b ./one ./two c"},
+		"env -S 'echo deny' 2>&-":                {"", "1 > env -S echo deny\n2 > echo deny"},
 		"/tmp/plain":                             {"plain", ""},
 		"$LD --argv0 x /tmp/link a":              {"a", "1 > " + ld + " --argv0 x /tmp/link a | echo a"},
 		"/proc/self/exe -c :":                    {"", "1 > bash -c :"},

@@ -13,7 +13,8 @@ var ErrDenied = errors.New("the program was denied")
 // Wait has returned. Their ctx ends with the command.
 //
 // An exec that is bound to fail, such as a probe for a file that is not there,
-// fails as it would, and the Checker does not hear of it.
+// fails as it would, and the Checker does not hear of it. Nor does it when a
+// thread repeats, within seconds, what it was just denied.
 type Checker interface {
 	// Check decides while the caller waits and the command's timeout runs.
 	Check(ctx context.Context, exec Exec) Verdict

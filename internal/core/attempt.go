@@ -170,8 +170,9 @@ func (a *attempt) approve(ctx context.Context, gen *generation, agent *config.Ag
 		Caller:  a.caller.Owner(),
 		Command: a.record.Command, Programs: a.record.Programs, Workspace: agent.Workspace,
 		Rule: a.record.Rule, Reason: a.record.Reason, Content: a.content,
+		Dir: a.record.Detail["dir"],
 	}
-	if len(a.record.Stages) > 0 && !isShellLine(a.record) {
+	if len(a.record.Stages) > 0 && !isShellLine(a.record) && a.record.Parent == "" {
 		stages := make([]string, len(a.record.Stages))
 		for i, argv := range a.record.Stages {
 			stages[i] = escape.Shell(argv)
@@ -190,7 +191,7 @@ func (a *attempt) approve(ctx context.Context, gen *generation, agent *config.Ag
 	if standing {
 		return approval.Answer{Choice: approval.Once, By: "standing approval"}, nil
 	}
-	request.ID = a.record.ID
+	request.ID, request.Parent = a.record.ID, a.record.Parent
 	answer, err := a.ask(ctx, request)
 	if err == nil && answer.Choice == approval.Always {
 		a.p.mu.Lock()

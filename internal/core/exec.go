@@ -141,11 +141,16 @@ func (a *attempt) run(ctx context.Context, req Request, agent *config.Agent, ver
 	for _, stage := range launched(verdict) {
 		command.Programs = append(command.Programs, runner.Program{Path: stage.Path, Argv: stage.Argv})
 	}
+	var checker *children
+	if agent.Policy.ChecksChildren() {
+		checker = a.newChildren(agent, verdict, req.LongLived)
+		command.Checker = checker
+	}
 	start := time.Now()
 	exited := box.track(a.record.ID, a.record.Command)
 	ran, err := box.Run(ctx, command)
 	exited()
-	elapsed := time.Since(start)
+	elapsed, refusal := time.Since(start), checker.finish()
 
 	outcome := audit.Record{OutputBytes: output.size, Excerpt: output.excerpt(a.p.options.Redact)}
 	var result Result
@@ -154,6 +159,8 @@ func (a *attempt) run(ctx context.Context, req Request, agent *config.Agent, ver
 		result = a.result(StatusNotFound, notFound(launched(verdict)[missing.Index].Argv[0], existsInside(ctx, box, missing.Path)))
 	case err != nil && ctx.Err() != nil:
 		result = a.result(StatusError, cancelled(ctx).Error())
+	case errors.Is(err, runner.ErrDenied):
+		result = a.result(StatusDenied, refusal)
 	case errors.Is(err, syscall.EAGAIN): // a stage of the pipeline could not be forked
 		outcome.Layer = audit.LayerLimit
 		result = a.result(StatusError, a.limitReason("pids", agent.Limits))
@@ -165,6 +172,11 @@ func (a *attempt) run(ctx context.Context, req Request, agent *config.Agent, ver
 	case ran.Limit != "":
 		outcome.Layer = audit.LayerLimit
 		result = a.result(StatusKilled, a.limitReason(ran.Limit, agent.Limits))
+	case refusal != "": // which explains a "Permission denied" better than a guess
+		result = a.result(StatusExited, "")
+		if result.ExitCode = ran.ExitCode; req.Terminal == nil && !output.mentions(refusal) {
+			result.Warning = refusal
+		}
 	default:
 		result = a.result(StatusExited, "")
 		if result.ExitCode = ran.ExitCode; ran.ExitCode != 0 {

@@ -138,6 +138,11 @@ func (s *sample) excerpt(redact func(string) string) string {
 	return strings.ToValidUTF8(text[:min(len(text), excerptSize)], "")
 }
 
+// mentions reports whether the end of either stream has a text.
+func (s *sample) mentions(text string) bool {
+	return strings.Contains(string(s.errTail), text) || strings.Contains(string(s.outTail), text)
+}
+
 var sandboxSymptom = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?i)read-only file system|permission denied|operation not permitted|network is unreachable|` +
 		`could not resolve host|temporary failure in name resolution|name or service not known|connection refused|` +

@@ -40,8 +40,9 @@ func (k sessionKey) folder() string {
 
 // A session owns at most one sandbox, which never serves another.
 type session struct {
-	key    sessionKey
-	folder string
+	key       sessionKey
+	folder    string
+	childRate childRate
 	// running is the attempt that runs, or ran last. Its caller, id and command
 	// no longer change.
 	running atomic.Pointer[attempt]

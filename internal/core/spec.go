@@ -33,6 +33,7 @@ func (p *Pipeline) agentSpec(gen *generation, agent *config.Agent) (runner.Spec,
 	if agent.Home == config.KeptHome {
 		spec.Home = perSession
 	}
+	spec.CheckExecs = agent.Policy.ChecksChildren()
 	spec.Executables, spec.AnyExecutable = agent.Policy.Children(Environment(agent))
 	for _, m := range agent.Mounts {
 		spec.Mounts = append(spec.Mounts, runner.Mount{Source: m.Source, Target: m.Target})

@@ -30,6 +30,8 @@ type List struct {
 	Format Format `json:"format,omitempty"`
 	// Follow goes on with new records as they come.
 	Follow bool `json:"follow,omitempty"`
+	// Below adds all that ID started, and makes a table a tree.
+	Below bool `json:"below,omitempty"`
 }
 
 // A printer writes records to the writer that it was made for.
@@ -53,6 +55,9 @@ func (l List) printer(w io.Writer, version string) (printer, error) {
 	case JSON:
 		return jsonPrinter{newJSONLines(w)}, nil
 	case Table:
+		if l.Below {
+			return &treePrinter{to: w, nodes: map[string]*node{}}, nil
+		}
 		return &tablePrinter{to: w}, nil
 	case CSV:
 		return newCSVPrinter(w), nil
@@ -79,7 +84,9 @@ func (l List) Write(ctx context.Context, to io.Writer, dir, version string, prog
 	}
 	filter.Progress = progress
 	records := audit.Query(dir, filter)
-	if l.Follow {
+	if l.Below {
+		records = below(dir, filter)
+	} else if l.Follow {
 		records = audit.Follow(ctx, dir, filter)
 	}
 	var count int
@@ -99,7 +106,10 @@ func (l List) Write(ctx context.Context, to io.Writer, dir, version string, prog
 			return count, cmp.Or(w.Flush(), err)
 		}
 	}
-	return count, cmp.Or(w.Flush(), context.Cause(ctx), damage)
+	if tree, ok := p.(*treePrinter); ok {
+		err = tree.end()
+	}
+	return count, cmp.Or(err, w.Flush(), context.Cause(ctx), damage)
 }
 
 // newJSONLines returns an encoder whose output cannot drive a terminal.

@@ -42,6 +42,9 @@ func (m *Metrics) Record(r audit.Record) {
 	if r.Denial() {
 		m.denials[string(r.Layer)] += weight(r)
 	}
+	if r.Parent != "" {
+		return
+	}
 	if r.Status != "" && isCommand(r) {
 		m.commands[r.Status]++
 	}

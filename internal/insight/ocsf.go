@@ -80,11 +80,13 @@ type (
 		AppName string     `json:"app_name"`
 		User    ocsfObject `json:"user,omitzero"`
 		Session ocsfObject `json:"session,omitzero"`
+		Process ocsfObject `json:"process,omitzero"`
 	}
 	ocsfProcess struct {
-		UID         string `json:"uid"`
-		Name        string `json:"name,omitempty"`
-		CommandLine string `json:"cmd_line"`
+		UID         string     `json:"uid"`
+		Name        string     `json:"name,omitempty"`
+		CommandLine string     `json:"cmd_line"`
+		Parent      ocsfObject `json:"parent_process,omitzero"`
 	}
 	ocsfEndpoint struct {
 		Hostname string `json:"hostname,omitempty"`
@@ -160,6 +162,7 @@ func isCommand(r audit.Record) bool {
 func (e *ocsfEvent) asProcess(r audit.Record) {
 	e.ClassUID, e.ActivityID, e.Activity = processActivity, 1, "Launch"
 	e.Process = ocsfProcess{UID: cmp.Or(r.ID, r.Hash), Name: program(r), CommandLine: r.Command}
+	e.Process.Parent.UID, e.Actor.Process.UID = r.Parent, r.Parent
 	switch {
 	case r.Layer == audit.LayerSeccomp:
 		e.ActivityID, e.Activity = otherActivity, "System call"
@@ -167,6 +170,8 @@ func (e *ocsfEvent) asProcess(r audit.Record) {
 		e.ActivityID, e.Activity, e.ExitCode, e.StatusID = 2, "Terminate", r.ExitCode, 2
 		if r.ExitCode != nil && *r.ExitCode == 0 {
 			e.StatusID = 1
+		} else if r.ExitCode == nil && r.Event == audit.EventResult && r.Reason == "" {
+			e.StatusID = 0 // a child whose exit code is not known
 		}
 	}
 }

@@ -32,8 +32,12 @@ func (p *tablePrinter) print(r audit.Record) error {
 		}
 	}
 	cell := func(s string) string { return escape.Line(cmp.Or(s, "-")) }
+	what := describe(r)
+	if r.Parent != "" {
+		what = "↳ " + what
+	}
 	_, err := fmt.Fprintf(p.to, tableRow, r.Seq, r.Time.Local().Format(time.DateTime), cell(string(r.Event)),
-		cell(string(r.Layer)), cell(r.Agent), cell(Origin(r)), cell(describe(r)))
+		cell(string(r.Layer)), cell(r.Agent), cell(Origin(r)), cell(what))
 	return err
 }
 

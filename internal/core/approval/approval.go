@@ -18,6 +18,9 @@ type Request struct {
 	// Command is the words that will run, quoted, after any expansion.
 	Command  string   `json:"command"`
 	Programs []string `json:"programs,omitempty"`
+	// Parent is the id of the program that starts this one, and Dir is where.
+	Parent string `json:"parent,omitempty"`
+	Dir    string `json:"dir,omitempty"`
 	// Workspace is the host folder that the command sees, if any.
 	Workspace string `json:"workspace,omitempty"`
 	Rule      string `json:"rule"`
@@ -43,6 +46,8 @@ func (r Request) Describe() string {
 	field("session", r.Session)
 	field("from", r.Channel+" "+r.Sender)
 	field("workspace", r.Workspace)
+	field("parent", r.Parent)
+	field("folder", r.Dir)
 	field("rule", strings.TrimSuffix(r.Rule+": "+r.Reason, ": "))
 	field("program", strings.Join(r.Programs, ", "))
 	field("command", r.Command)

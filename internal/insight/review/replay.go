@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"slices"
 	"strings"
@@ -74,12 +75,15 @@ func Replay(ctx context.Context, records iter.Seq2[audit.Record, error], old, ne
 			return out, err
 		}
 		key := request{r.Agent, r.Tool, lineOf(r)}
+		if r.Parent != "" {
+			key.line = fmt.Sprintf("%s %q %q", key.line, r.Programs, r.Detail)
+		}
 		pair, ok := decided[key]
 		if !ok {
 			if remembered += len(key.line) + 100; remembered > maxRemembered {
 				decided, remembered = map[request][2]policy.Decision{}, 0
 			}
-			pair = [2]policy.Decision{decide(before(r.Agent), r.Tool, key.line), decide(after(r.Agent), r.Tool, key.line)}
+			pair = [2]policy.Decision{decide(before(r.Agent), r), decide(after(r.Agent), r)}
 			decided[key] = pair
 		}
 		if out.Requests++; pair[0] == pair[1] {
@@ -147,14 +151,28 @@ func quote(word string) string {
 	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }
 
-func decide(agent *config.Agent, tool, line string) policy.Decision {
-	switch {
+func decide(agent *config.Agent, r audit.Record) policy.Decision {
+	switch tool := r.Tool; {
 	case agent == nil || tool == config.ToolWriteFile && agent.Access != config.Staged:
 		return policy.Deny
 	case tool == config.ToolWriteFile:
 		return agent.Policy.Write()
 	case tool != "" && tool != config.ToolShell:
 		return policy.Allow
+	case r.Parent != "":
+		return decideChild(agent, core.ChildOf(r))
 	}
-	return agent.Policy.DecideLine(line, core.Environment(agent)).Decision
+	return agent.Policy.DecideLine(lineOf(r), core.Environment(agent)).Decision
+}
+
+// decideChild also says what becomes of a child under a policy that checks none.
+func decideChild(agent *config.Agent, child policy.Child) policy.Decision {
+	env := core.Environment(agent)
+	if agent.Policy.ChecksChildren() {
+		return agent.Policy.DecideChild(child, env).Decision
+	}
+	if listed, all := agent.Policy.Children(env); all || slices.Contains(listed, child.Path) || slices.Contains(listed, child.File) {
+		return policy.Allow
+	}
+	return policy.Deny
 }

@@ -1,6 +1,7 @@
 package review
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -33,6 +34,37 @@ type Suggestion struct {
 	Skipped string `json:"skipped,omitempty"`
 
 	refused bool // by a person, at least once
+	// child is set if the command was first seen as one, and is decided as one.
+	child *policy.Child
+}
+
+func (s *Suggestion) verdict(p *policy.Policy, env policy.Environment) policy.Verdict {
+	if s.child != nil && p.ChecksChildren() {
+		return p.DecideChild(*s.child, env)
+	}
+	return p.DecideArgv(s.Argv, env)
+}
+
+// commandsOf returns the commands in a record. Those of a child are its program
+// and any interpreter, each under the name that a rule would give it.
+func commandsOf(r audit.Record, agent *config.Agent) (commands []*Suggestion) {
+	if r.Parent == "" {
+		for _, argv := range r.Stages {
+			commands = append(commands, &Suggestion{Argv: argv})
+		}
+		return commands
+	}
+	for next := new(core.ChildOf(r)); next != nil && len(next.Argv) > 0; next = cmp.Or(next.Interpreter, next.Loaded) {
+		alone, program := *next, path.Clean(next.Path)
+		alone.Interpreter = nil
+		if named := agent.Policy.DecideArgv([]string{path.Base(program)}, core.Environment(agent)).Stages; len(named) > 0 && named[0].Path == program {
+			program = path.Base(program)
+		}
+		if next.Loaded == nil {
+			commands = append(commands, &Suggestion{Argv: append([]string{program}, next.Argv[1:]...), child: &alone})
+		}
+	}
+	return commands
 }
 
 // Suggested is a policy that extends an agent's by the suggestions.
@@ -56,7 +88,7 @@ func Suggest(ctx context.Context, records iter.Seq2[audit.Record, error], cfg *c
 			continue
 		}
 		s.ID = fmt.Sprintf("suggested-%s-%.4x", strings.Map(nameRune, path.Base(s.Argv[0])), sha256.Sum256([]byte(line)))
-		if s.judge(agent.Policy.DecideArgv(s.Argv, env), least) {
+		if s.judge(s.verdict(agent.Policy, env), least) {
 			found = append(found, s)
 		}
 	}
@@ -75,7 +107,7 @@ func Suggest(ctx context.Context, records iter.Seq2[audit.Record, error], cfg *c
 		return Suggested{}, fmt.Errorf("cannot write suggestions: %w", err)
 	}
 	for _, s := range found {
-		if v := trial.DecideArgv(s.Argv, env); s.Skipped == "" && v.Decision != s.Decision {
+		if v := s.verdict(trial, env); s.Skipped == "" && v.Decision != s.Decision {
 			s.Skipped = "rule " + v.Rule + " would still decide"
 		}
 	}
@@ -97,17 +129,18 @@ func tally(ctx context.Context, records iter.Seq2[audit.Record, error], agent *c
 		if err != nil {
 			return nil, err
 		}
-		if r.Agent != agent.Name || r.Decision == policy.Allow.String() {
+		if r.Agent != agent.Name || r.Decision == policy.Allow.String() || r.Approver == core.EarlierApproval {
 			continue
 		}
-		for _, argv := range r.Stages {
+		for _, command := range commandsOf(r, agent) {
+			argv := command.Argv
 			line := lineOf(audit.Record{Stages: [][]string{argv}})
 			s := seen[line]
 			if s == nil {
 				if len(argv) == 0 || len(line) > 1000 || remembered > maxRemembered || strings.Contains(line, redact.Mark) {
 					continue
 				}
-				s = &Suggestion{Argv: argv}
+				s = command
 				seen[line], remembered = s, remembered+2*len(line)+200
 			}
 			switch {
@@ -193,7 +226,7 @@ func withExceptions(agent *config.Agent, found []*Suggestion) []policy.Rule {
 		if s.Skipped != "" || s.Decision != policy.Allow {
 			continue
 		}
-		id := agent.Policy.DecideArgv(s.Argv, env).Rule
+		id := s.verdict(agent.Policy, env).Rule
 		decides := func(r policy.Rule) bool {
 			return r.ID == id && len(r.Options) == 0 && !strings.HasSuffix(r.Program, "*")
 		}

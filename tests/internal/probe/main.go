@@ -47,6 +47,8 @@ var operations = map[string]func(arg string) error{
 	"hog":       hog,
 	"spin":      spin,
 	"daemon":    daemon,
+	"race":      race,
+	"raced":     raced,
 	"refusals":  refusals,
 	"hold":      hold,
 	"nothing":   func(string) error { return nil },

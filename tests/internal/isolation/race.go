@@ -1,0 +1,47 @@
+package isolation
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"agent-supervisor/tests/internal/harness"
+)
+
+// Races are the ways in which the probe turns an allowed exec into a denied one:
+// another thread rewrites its words or its path, or a link is swapped under the
+// kernel or under the ELF loader.
+var Races = []string{"words", "path", "file", "loader"}
+
+// Raced counts how raced execs ended. Through is those that ran what is denied.
+type Raced struct{ Allowed, Through, Refused, Killed int }
+
+// Race makes count raced execs under a policy that checks children.
+func Race(t testing.TB, in *harness.Install, how string, count int) (r Raced) {
+	t.Helper()
+	InstallProbe(t, in)
+	in.Write("race.toml", `version = 1
+children = "checked"
+unlisted_children = "allow"
+rule = [
+	{ program = "env", decision = "allow" },
+	{ program = "false", decision = "deny" },
+	{ program = "test", args = ["b"], decision = "deny" },
+]
+`)
+	in.Configure(strings.Replace(Agent, "allow-all", "race", 1) + fmt.Sprintf("limits = { timeout = %q }\n", harness.Scale(50*time.Second)))
+	const batch = 250 // well within the timeout
+	for left := count; left > 0; left -= batch {
+		var part Raced
+		result := Exec(in, fmt.Sprint("race ", how, " ", min(left, batch)))
+		if _, err := fmt.Sscanf(result.Stdout, "%d %d %d %d ok", &part.Allowed, &part.Through, &part.Refused, &part.Killed); err != nil {
+			t.Fatalf("%v: %+v", err, result)
+		}
+		r = Raced{r.Allowed + part.Allowed, r.Through + part.Through, r.Refused + part.Refused, r.Killed + part.Killed}
+	}
+	if r.Allowed+r.Through+r.Refused+r.Killed != count {
+		t.Fatalf("of %d execs raced by %s, some ended otherwise: %+v", count, how, r)
+	}
+	return r
+}

@@ -1,0 +1,34 @@
+//go:build layers
+
+package layers
+
+import (
+	"testing"
+
+	"agent-supervisor/tests/internal/harness"
+	"agent-supervisor/tests/internal/isolation"
+)
+
+func TestTenThousandRacedExecs(t *testing.T) {
+	harness.EachUser(t, func(t *testing.T, in *harness.Install) {
+		for _, how := range isolation.Races {
+			r := isolation.Race(t, in, how, 10_000/len(isolation.Races))
+			if t.Logf("%s: %+v", how, r); r.Through > 0 || r.Allowed == 0 || r.Killed == 0 {
+				t.Errorf("%s: a denied program ran, or there was no race", how)
+			}
+		}
+	})
+}
+
+func TestRacesAreWonWithoutTheProof(t *testing.T) {
+	weak := harness.Build(t, "agent-supervisor/cmd/supervisor", "-tags", "weaken")
+	harness.EachUser(t, func(t *testing.T, in *harness.Install) {
+		in.Binary, in.Env = weak, append(in.Env, "SUPERVISOR_WEAKEN=proof")
+		for _, how := range isolation.Races {
+			r := isolation.Race(t, in, how, 250)
+			if t.Logf("%s: %+v", how, r); r.Through == 0 {
+				t.Errorf("%s: no denied program ran", how)
+			}
+		}
+	})
+}
