@@ -38,6 +38,7 @@ const (
 	EventPolicy      Event = "policy"      // a change of policy was held, accepted or rejected
 	EventSession     Event = "session"     // a session began or ended
 	EventService     Event = "service"     // the service started, reloaded or stopped
+	EventSignal      Event = "signal"      // somebody signalled or stopped a command, or an agent's every request
 	EventDegraded    Event = "degraded"    // a protection is missing on this host
 )
 

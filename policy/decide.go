@@ -70,7 +70,7 @@ func (p *Policy) decideFirst(prog program, argv []string, env Environment) Verdi
 	for layer := p; layer != nil; layer = layer.also {
 		all.add(layer.decideStage(prog, argv))
 		if layer.checked { // What would restrict it as a child does so now.
-			child := Child{Path: prog.path, File: cmp.Or(env.follow(prog.path), prog.path), Argv: argv, Dir: env.Workspace}
+			child := Child{Path: prog.path, File: cmp.Or(env.follow(prog.path), prog.path), Argv: argv, Dir: cmp.Or(env.Dir, env.Workspace)}
 			all.add(layer.decideChild(child, env, true))
 		}
 	}

@@ -21,6 +21,8 @@ type Environment struct {
 	// Workspace is the folder that commands start in, if /workspace is only a
 	// link to it. Rules mean the same files under either name.
 	Workspace string
+	// Dir is the folder that this command starts in, if that is another.
+	Dir string
 	// Mounts lists read-only folders. The name of a program in one counts even
 	// if the folder lies in /tmp.
 	Mounts []string

@@ -45,7 +45,7 @@ func resolve(word string, env Environment) program {
 	if name != word {
 		// The cleaned path is also the one that runs, so a link before a ".."
 		// cannot lead anywhere else.
-		prog.path = absoluteFrom(cmp.Or(env.Workspace, workspace), word)
+		prog.path = absoluteFrom(cmp.Or(env.Dir, env.Workspace, workspace), word)
 		prog.installed = sameFile(prog.path, found) || !ok && slices.Contains(systemFolders, path.Dir(prog.path))
 	}
 	if file := prog.logical(prog.path); untrusted(file) && !env.mounted(file) {

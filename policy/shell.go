@@ -29,7 +29,7 @@ func (p *Policy) decideShell(line string, plain []command, env Environment) (Ver
 	if isPlain && !strings.Contains(line, "{") {
 		return Verdict{}, false
 	}
-	script, err := readScript(line, cmp.Or(env.Workspace, workspace))
+	script, err := readScript(line, cmp.Or(env.Dir, env.Workspace, workspace))
 	if err != nil {
 		return refusal(err), true
 	} else if isPlain && !script.hasBraces {

@@ -60,6 +60,7 @@ func (g *gate) admit(ctx context.Context, tag uint32, cmd *Command) (*checked, e
 			c.finish()
 			return nil, launchError(cmd.Programs, &wire.Reply{Program: i, Errno: errno})
 		}
+		plan.Dir = cmp.Or(cmd.Dir, plan.Dir)
 		id, verdict := c.decide(plan, 0, func() bool { return !g.s.killed() })
 		if !verdict.Allow {
 			plan.Close()

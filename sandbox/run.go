@@ -166,10 +166,12 @@ func (cmd *Command) request() (*wire.Request, error) {
 		return nil, errors.New("the command has no program")
 	case count > maxPrograms:
 		return nil, fault.Errorf("the pipeline has more than %d stages", maxPrograms).Hint("split it, with a file in /tmp between the parts")
+	case cmd.Dir != "" && !strings.HasPrefix(cmd.Dir, "/"):
+		return nil, fmt.Errorf("the folder %.200q is not absolute", cmd.Dir)
 	case count > 1 && cmd.Terminal != nil:
 		return nil, fault.New("a pipeline cannot have a terminal").Hint("run one program")
 	}
-	request := &wire.Request{Op: wire.OpRun, Terminal: cmd.Terminal.name()}
+	request := &wire.Request{Op: wire.OpRun, Terminal: cmd.Terminal.name(), Path: []byte(cmd.Dir), Env: wire.Bytes(cmd.Env)}
 	for _, program := range cmd.Programs {
 		if len(program.Argv) == 0 {
 			return nil, fmt.Errorf("%s has no arguments, not even its name", program.Path)

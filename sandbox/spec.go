@@ -112,6 +112,10 @@ type Program struct {
 type Command struct {
 	// Programs holds one program, or the stages of a pipeline.
 	Programs []Program
+	// Dir is the absolute path at which it starts; "" is the workspace.
+	Dir string
+	// Env holds NAME=value pairs that add to or replace the sandbox's.
+	Env []string
 	// Stdin is /dev/null if nil. Run does not wait for a blocked Read.
 	Stdin io.Reader
 	// Stdout and Stderr discard if nil. They are never called concurrently,

@@ -80,9 +80,11 @@ type ExecRequest struct {
 	Target
 	Command
 	// The rest applies only to a stream.
-	Stdin     bool       `json:"stdin,omitempty"`
-	LongLived bool       `json:"long_lived,omitempty"`
-	Terminal  *wire.Size `json:"terminal,omitempty"`
+	Stdin     bool `json:"stdin,omitempty"`
+	LongLived bool `json:"long_lived,omitempty"`
+	// Detach, with LongLived, answers once the program runs, and leaves it running.
+	Detach   bool       `json:"detach,omitempty"`
+	Terminal *wire.Size `json:"terminal,omitempty"`
 	// Term is the TERM of the client's terminal.
 	Term string `json:"term,omitempty"`
 }
@@ -91,6 +93,9 @@ type ExecRequest struct {
 func (e ExecRequest) Claim(r *http.Request) core.Claim {
 	claim := e.Target.Claim(r)
 	claim.Needs = core.Use{Tool: config.ToolShell, Command: fmt.Sprintf("%.4096s", e.Text())}
+	if e.Detach { // so that exec and forward have a name to find it by
+		claim.Scratch = core.MainSession
+	}
 	return claim
 }
 

@@ -11,6 +11,7 @@ import (
 	"agent-supervisor/internal/api"
 	"agent-supervisor/internal/calls"
 	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/store"
 	"agent-supervisor/internal/who"
@@ -150,14 +151,17 @@ func (d *desk) note(_ context.Context, t *ticket, remark calls.Remark) (calls.No
 }
 
 func (d *desk) reset(ctx context.Context, t *ticket, _ calls.None) (calls.None, error) {
-	return calls.None{}, d.Reset(ctx, t.who())
+	return calls.None{}, d.Reset(ctx, t.who(), t.who())
 }
 
-// Reset forgets a session's conversation and ends its sandbox, once its running
-// task is done. Staged changes stay.
-func (b *Broker) Reset(ctx context.Context, caller who.Caller) error {
+// Reset stops what runs in a session, forgets its conversation and ends its sandbox.
+// Staged changes stay.
+func (b *Broker) Reset(ctx context.Context, caller, by who.Caller) error {
 	// A conversation can outlive its agent, and then has no sandbox.
 	normal, unknown := b.pipeline.Normalize(caller)
+	if _, err := b.pipeline.Kill(ctx, by, core.InSession(normal)); err != nil {
+		return err
+	}
 	endTurn, err := b.turns.take(ctx, normal)
 	if err != nil {
 		return err

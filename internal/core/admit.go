@@ -40,8 +40,18 @@ type Pass struct {
 	Grant  config.Grant
 
 	pipeline *Pipeline
-	origin   who.Caller
+	origin   who.Caller // zero for work that came by no route
+	lasting  bool
 	cancel   context.CancelCauseFunc
+	// admitted is Caller, for Kill. Pipeline.mu guards it.
+	admitted *who.Caller
+}
+
+type passKey struct{}
+
+func passOf(ctx context.Context) *Pass {
+	pass, _ := ctx.Value(passKey{}).(*Pass)
+	return pass
 }
 
 // Admit applies the routes to a request. The context that it returns ends as soon
@@ -62,7 +72,28 @@ func (p *Pipeline) Admit(ctx context.Context, claim Claim) (context.Context, *Pa
 		pass.Close()
 		return ctx, nil, err
 	}
-	return ctx, pass, nil
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	pass.admitted = new(pass.Caller)
+	return context.WithValue(ctx, passKey{}, pass), pass, nil
+}
+
+// outlast returns a context for work that goes on after its request. It ends when the
+// request's pass would be revoked, or the pipeline closes.
+func (p *Pipeline) outlast(ctx context.Context) (context.Context, *Pass) {
+	pass := &Pass{pipeline: p, lasting: true}
+	life, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	pass.cancel = cancel
+	if first := passOf(ctx); first != nil {
+		pass.origin, pass.Grant = first.origin, first.Grant
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.passes[pass] = struct{}{}
+	if pass.check(p.Config()); ctx.Err() != nil {
+		cancel(context.Cause(ctx))
+	}
+	return life, pass
 }
 
 // Identify applies the routes to a request that starts no command.
@@ -84,7 +115,7 @@ func (pass *Pass) Close() {
 }
 
 func (pass *Pass) check(cfg *config.Config) {
-	if !cfg.Channels.Serve(pass.origin) || !cfg.Grant(pass.origin).Covers(pass.Grant) {
+	if routed := !pass.lasting || pass.origin.Channel != ""; routed && (!cfg.Channels.Serve(pass.origin) || !cfg.Grant(pass.origin).Covers(pass.Grant)) {
 		pass.cancel(errGrantRevoked)
 	}
 }

@@ -29,6 +29,10 @@ type attempt struct {
 	decide func(*config.Agent) (policy.Verdict, error)
 	// content is what write_file will write.
 	content string
+	// env is the command's own variables, which a record may clip.
+	env string
+	// hasTurn is whether it holds its session's turn.
+	hasTurn bool
 	// box is set once the attempt is launched.
 	box *liveBox
 	// record holds what all of the attempt's audit records share.
@@ -66,7 +70,8 @@ func (a *attempt) perform(ctx context.Context, act func(*config.Agent, policy.Ve
 	if err := a.session.takeTurn(ctx); err != nil {
 		return a.fail(ctx, err)
 	}
-	defer a.session.endTurn()
+	a.hasTurn = true
+	defer a.endTurn()
 	// Building a sandbox takes time too, so the last look comes after it.
 	for gen, agent := asked, shownAgent; ; {
 		if now := a.p.current.Load(); now != gen {
@@ -95,9 +100,18 @@ func (a *attempt) perform(ctx context.Context, act func(*config.Agent, policy.Ve
 	}
 }
 
+func (a *attempt) endTurn() {
+	if a.hasTurn {
+		a.hasTurn = false
+		a.session.endTurn()
+	}
+}
+
 func (a *attempt) launch(ctx context.Context, box *liveBox, act func() Result) Result {
 	if err := box.BeginChanges(); err != nil {
-		a.session.closeBox()
+		if !a.session.busy() {
+			a.session.closeBox()
+		}
 		return a.fail(ctx, err)
 	}
 	defer box.EndChanges()
@@ -119,7 +133,6 @@ func (a *attempt) launch(ctx context.Context, box *liveBox, act func() Result) R
 		return a.fail(ctx, err)
 	}
 	a.box = box
-	a.session.running.Store(a)
 	result := act()
 	warnings := slices.DeleteFunc([]string{result.Warning, warning, box.HideWarning()}, func(text string) bool { return text == "" })
 	result.Warning, result.Missing = strings.Join(warnings, "\n"), box.Missing()
@@ -170,7 +183,7 @@ func (a *attempt) approve(ctx context.Context, gen *generation, agent *config.Ag
 		Caller:  a.caller.Owner(),
 		Command: a.record.Command, Programs: a.record.Programs, Workspace: agent.Workspace,
 		Rule: a.record.Rule, Reason: a.record.Reason, Content: a.content,
-		Dir: a.record.Detail["dir"],
+		Dir: a.record.Detail["dir"], Env: a.env,
 	}
 	if len(a.record.Stages) > 0 && !isShellLine(a.record) && a.record.Parent == "" {
 		stages := make([]string, len(a.record.Stages))
@@ -228,9 +241,17 @@ func (a *attempt) fail(ctx context.Context, err error) Result {
 		return a.refuse(StatusError, audit.LayerLimit, err.Error())
 	}
 	if ctx.Err() != nil {
-		err = cancelled(ctx)
+		return a.finish(a.cancelledResult(ctx), audit.Record{})
 	}
 	return a.finish(a.result(StatusError, err.Error()), audit.Record{})
+}
+
+// cancelledResult tells an operator's stop from every other end of a request's context.
+func (a *attempt) cancelledResult(ctx context.Context) Result {
+	if stop, ok := errors.AsType[stoppedError](context.Cause(ctx)); ok {
+		return a.result(StatusKilled, stop.Error())
+	}
+	return a.result(StatusError, cancelled(ctx).Error())
 }
 
 // finish records a result, with the details of the outcome that are given.

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"reflect"
@@ -92,6 +93,9 @@ func (p *Pipeline) ready(ctx context.Context, s *session, c who.Caller, gen *gen
 	if err == nil && alive && reflect.DeepEqual(spec, s.spec) {
 		s.builtUnder = gen
 		return s.box, nil
+	}
+	if alive && s.builtUnder == gen && s.busy() { // as --here from a shell with other toolchains
+		return nil, cmp.Or(err, errBusy("its sandbox cannot be built again with other toolchains or another preset"))
 	}
 	if s.closeBox(); err != nil {
 		return nil, err

@@ -48,6 +48,8 @@ type Pipeline struct {
 	objects  objects
 	degraded sync.Once
 	tasks    atomic.Uint64
+	// lasting counts the processes that Start started.
+	lasting atomic.Int64
 	// work counts the sessions in use and the sandboxes being removed.
 	work sync.WaitGroup
 
@@ -98,10 +100,15 @@ func (p *Pipeline) Reload(cfg *config.Config) {
 	p.dropIdle()
 }
 
-// Close waits for the requests in progress, then removes every sandbox.
+// Close kills what Start started, waits for the requests in progress, and then removes every sandbox.
 func (p *Pipeline) Close() error {
 	p.mu.Lock()
 	p.closed = true
+	for pass := range p.passes {
+		if pass.lasting {
+			pass.cancel(errServiceStopped)
+		}
+	}
 	p.dropIdle()
 	p.mu.Unlock()
 	p.work.Wait()

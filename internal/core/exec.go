@@ -27,13 +27,17 @@ type Request struct {
 	// Line is parsed, unless Argv is not nil.
 	Line string
 	Argv []string
+	// Dir, an absolute path, and Env, NAME=value pairs, are the command's own. They are
+	// shown and recorded, but no rule looks at Env: the channel must bound it.
+	Dir string
+	Env []string
 	// Approver settles an ask decision. With nil the answer is no.
 	Approver approval.Approver
 	// Stdin is /dev/null if nil. Stdout and Stderr discard if nil.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
-	// LongLived lifts the agent's limits on time and output, for `run`.
-	LongLived bool
+	// Timeout is for Start, under which the agent's limits on time and output are lifted.
+	Timeout time.Duration
 	// OnStart, if set, is called once the command is past every check.
 	OnStart  func()
 	Terminal *Terminal
@@ -50,21 +54,31 @@ const maxRecordedLine = 128 << 10
 
 // Exec takes a command through the pipeline.
 func (p *Pipeline) Exec(ctx context.Context, req Request) Result {
-	a := &attempt{p: p, caller: req.Caller, approver: req.Approver}
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	return p.exec(ctx, req, &Process{p: p, stop: stop, done: make(chan struct{})})
+}
+
+func (p *Pipeline) exec(ctx context.Context, req Request, process *Process) (result Result) {
+	defer func() { process.ended(result) }()
+	a := &attempt{p: p, caller: req.Caller, approver: req.Approver, env: escape.Shell(req.Env)}
 	a.record.Command = req.Line
 	if req.Argv != nil {
 		a.record.Command = escape.Shell(req.Argv)
 	}
 	a.record.Command = a.record.Command[:min(len(a.record.Command), maxRecordedLine)]
-	if req.LongLived {
-		a.record.Detail = map[string]string{"long_lived": "true"}
+	if process.lasts() || req.Dir != "" || a.env != "" {
+		a.record.Detail = map[string]string{"dir": req.Dir, "env": a.env}
+		if maps.DeleteFunc(a.record.Detail, func(_, value string) bool { return value == "" }); process.lasts() {
+			a.record.Detail["long_lived"] = "true"
+		}
 	}
 	globs := &expander{p: p}
 	a.decide = func(agent *config.Agent) (policy.Verdict, error) {
 		return globs.decide(ctx, a.caller, agent, req)
 	}
 	return a.perform(ctx, func(agent *config.Agent, verdict policy.Verdict, box *liveBox) Result {
-		return a.run(ctx, req, agent, verdict, box)
+		return a.run(ctx, req, process, agent, verdict, box)
 	})
 }
 
@@ -92,6 +106,7 @@ type expander struct {
 
 func (e *expander) decide(ctx context.Context, c who.Caller, agent *config.Agent, req Request) (policy.Verdict, error) {
 	env := Environment(agent)
+	env.Dir = req.Dir
 	if req.Argv != nil {
 		return agent.Policy.DecideArgv(req.Argv, env), nil
 	}
@@ -105,7 +120,7 @@ func (e *expander) decide(ctx context.Context, c who.Caller, agent *config.Agent
 		failure = e.p.withSession(ctx, c, func(s *session) error {
 			box, err := e.p.ready(ctx, s, c, e.p.current.Load())
 			if err == nil {
-				matches, refusal = box.Glob(ctx, pattern)
+				matches, refusal = globFrom(ctx, box, req.Dir, pattern)
 			}
 			return err
 		})
@@ -120,7 +135,20 @@ func (e *expander) decide(ctx context.Context, c who.Caller, agent *config.Agent
 	return verdict, failure
 }
 
-func (a *attempt) run(ctx context.Context, req Request, agent *config.Agent, verdict policy.Verdict, box *liveBox) Result {
+// globFrom lists a pattern's matches as a command that starts in dir would name them.
+func globFrom(ctx context.Context, box *liveBox, dir, pattern string) ([]string, error) {
+	if dir == "" || strings.HasPrefix(pattern, "/") {
+		return box.Glob(ctx, pattern)
+	}
+	dir = strings.TrimSuffix(dir, "/") + "/"
+	matches, err := box.Glob(ctx, globLiteral(dir)+pattern)
+	for i, match := range matches {
+		matches[i] = strings.TrimPrefix(match, dir)
+	}
+	return matches, err
+}
+
+func (a *attempt) run(ctx context.Context, req Request, process *Process, agent *config.Agent, verdict policy.Verdict, box *liveBox) Result {
 	if req.OnStart != nil {
 		req.OnStart()
 	}
@@ -129,9 +157,9 @@ func (a *attempt) run(ctx context.Context, req Request, agent *config.Agent, ver
 		Stdin:    req.Stdin,
 		Stdout:   sampleWriter{sample: &output, to: req.Stdout},
 		Stderr:   sampleWriter{sample: &output, to: req.Stderr, stderr: true},
-		Terminal: req.Terminal,
+		Terminal: req.Terminal, Dir: req.Dir, Env: req.Env, Timeout: req.Timeout,
 	}
-	if req.LongLived {
+	if process.lasts() {
 		var done func()
 		ctx, done = a.whileAllowed(ctx, verdict)
 		defer done()
@@ -143,13 +171,11 @@ func (a *attempt) run(ctx context.Context, req Request, agent *config.Agent, ver
 	}
 	var checker *children
 	if agent.Policy.ChecksChildren() {
-		checker = a.newChildren(agent, verdict, req.LongLived)
+		checker = a.newChildren(agent, verdict, process.lasts())
 		command.Checker = checker
 	}
 	start := time.Now()
-	exited := box.track(a.record.ID, a.record.Command)
-	ran, err := box.Run(ctx, command)
-	exited()
+	ran, err := process.run(ctx, a, command)
 	elapsed, refusal := time.Since(start), checker.finish()
 
 	outcome := audit.Record{OutputBytes: output.size, Excerpt: output.excerpt(a.p.options.Redact)}
@@ -158,7 +184,7 @@ func (a *attempt) run(ctx context.Context, req Request, agent *config.Agent, ver
 	case isMissing:
 		result = a.result(StatusNotFound, notFound(launched(verdict)[missing.Index].Argv[0], existsInside(ctx, box, missing.Path)))
 	case err != nil && ctx.Err() != nil:
-		result = a.result(StatusError, cancelled(ctx).Error())
+		result = a.cancelledResult(ctx)
 	case errors.Is(err, runner.ErrDenied):
 		result = a.result(StatusDenied, refusal)
 	case errors.Is(err, syscall.EAGAIN): // a stage of the pipeline could not be forked
@@ -166,6 +192,9 @@ func (a *attempt) run(ctx context.Context, req Request, agent *config.Agent, ver
 		result = a.result(StatusError, a.limitReason("pids", agent.Limits))
 	case err != nil:
 		result = a.result(StatusError, err.Error())
+	case ran.TimedOut && process.lasts():
+		outcome.Layer = audit.LayerLimit
+		result = a.result(StatusTimeout, fmt.Sprintf("stopped at its timeout of %v", req.Timeout))
 	case ran.TimedOut:
 		outcome.Layer = audit.LayerLimit
 		result = a.result(StatusTimeout, a.limitReason("timeout", agent.Limits))
@@ -186,6 +215,9 @@ func (a *attempt) run(ctx context.Context, req Request, agent *config.Agent, ver
 			outcome.Layer, outcome.Inferred = audit.LayerSandbox, true
 			outcome.Reason = "probably stopped by the sandbox: " + output.symptom()
 		}
+	}
+	if why := process.stoppedFor(); why != nil {
+		outcome.Reason = why.Error()
 	}
 	result.Truncated, result.DurationMS = ran.Truncated, float64(elapsed.Microseconds())/1000
 	a.recordRefusedCalls(ran.Refused)

@@ -48,7 +48,9 @@ func (p *Pipeline) Attach(ctx context.Context, c who.Caller, name string, data [
 	}
 	name = attachmentName(name)
 	err := p.withSession(ctx, c, func(s *session) error {
-		if !s.hasInbox {
+		if !s.hasInbox && s.busy() {
+			return errBusy("its sandbox cannot be given an inbox")
+		} else if !s.hasInbox {
 			s.closeBox()
 		}
 		given, err := runner.Attach.Do(ctx, p.runner, runner.Attachment{Dir: p.inboxDir(s), Name: name, Data: data})

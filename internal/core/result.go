@@ -21,6 +21,8 @@ const (
 	StatusTimeout  Status = "timeout"
 	StatusKilled   Status = "killed"
 	StatusError    Status = "error"
+	// StatusDetached answers a client that leaves its process running.
+	StatusDetached Status = "detached"
 )
 
 // ExitFailure is the exit code for a failure of the supervisor itself.
@@ -28,7 +30,7 @@ const ExitFailure = 125
 
 func (s Status) exitCode() int {
 	switch s {
-	case StatusExited:
+	case StatusExited, StatusDetached:
 		return 0
 	case StatusTimeout:
 		return 124

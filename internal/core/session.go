@@ -14,6 +14,7 @@ import (
 
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core/runner"
+	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/who"
 )
 
@@ -43,7 +44,7 @@ type session struct {
 	key       sessionKey
 	folder    string
 	childRate childRate
-	// running is the attempt that runs, or ran last. Its caller, id and command
+	// running is the newest command that runs, or the one that ran last. Its caller, id and command
 	// no longer change.
 	running atomic.Pointer[attempt]
 
@@ -175,8 +176,21 @@ func (s *session) takeTurn(ctx context.Context) error {
 
 func (s *session) endTurn() { <-s.turn }
 
+// busy reports whether processes run beside the request that has the turn.
+func (s *session) busy() bool { return s.box != nil && len(s.box.running()) > 0 }
+
+func errBusy(cannot string) error {
+	return fault.Conflict.Of(fault.Errorf("a command is running in this session, so %s", cannot).
+		Hint("wait for it to end, use another session, or find it with `supervisor ps` and stop it with `supervisor kill ID`"))
+}
+
+const errReplaced = stoppedError("its sandbox was replaced: the session was reset, or the configuration or a file that it shows changed")
+
 func (s *session) closeBox() {
 	if s.box != nil {
+		for _, process := range s.box.running() {
+			process.Abandon(errReplaced)
+		}
 		if err := s.box.Close(); err != nil {
 			slog.Warn("cannot remove a sandbox", "error", err)
 		}
@@ -201,11 +215,13 @@ func (p *Pipeline) withSession(ctx context.Context, c who.Caller, f func(*sessio
 	return f(s)
 }
 
-// Reset ends a session's sandbox, standing approvals and attachments, once
-// its running command is done. Its staged changes stay.
+// Reset ends a session's standing approvals and attachments, once its running command
+// is done, and its sandbox unless a long-lived process runs there. Staged changes stay.
 func (p *Pipeline) Reset(ctx context.Context, c who.Caller) error {
 	return p.withSession(ctx, c, func(s *session) error {
-		s.closeBox()
+		if !s.busy() {
+			s.closeBox()
+		}
 		p.mu.Lock()
 		s.standing = nil
 		p.mu.Unlock()

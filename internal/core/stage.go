@@ -142,11 +142,11 @@ func (p *Pipeline) WithStage(ctx context.Context, c who.Caller, use StageUse, f 
 	}
 	waiting, cancel := context.WithTimeout(ctx, stagePatience)
 	defer cancel()
-	failure := fault.Conflict.Of(fault.New("a command is running in this session").Hint("wait for it to end"))
+	failure := errBusy("its changes cannot be settled")
 	err = p.withSession(waiting, owner, func(s *session) error {
 		if use == ReadStage && s.box != nil && s.spec.Stage != "" && !stage.Interrupted {
 			failure = f(&Stage{*stage, p.runner, true}, owner)
-		} else {
+		} else if !s.busy() {
 			s.closeBox()
 			failure = unmounted()
 		}

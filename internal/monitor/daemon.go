@@ -82,7 +82,7 @@ func Serve(ctx context.Context, onDisk *config.Config, version string, roles bro
 	d.api.Service = d
 	err = d.serve(ctx, listener, hangups)
 	d.api.Broker.Close()
-	return errors.Join(err, d.api.Pipeline.Close(), d.note("stopped"), d.api.Store.Close(), d.log.Close())
+	return errors.Join(err, d.api.Pipeline.Close(), d.api.Detached.Close(), d.note("stopped"), d.api.Store.Close(), d.log.Close())
 }
 
 func (d *daemon) serve(ctx context.Context, listener *socket.Listener, hangups <-chan os.Signal) error {
@@ -151,6 +151,7 @@ func (d *daemon) drain(server *http.Server) {
 	defer done()
 	var stopping sync.WaitGroup
 	stopping.Go(d.api.Broker.Drain)
+	stopping.Go(d.api.Pipeline.EndDetached)
 	if server.Shutdown(ctx) != nil {
 		_ = server.Close()
 	}

@@ -18,6 +18,7 @@ import (
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/core/runner"
+	"agent-supervisor/internal/detached"
 	"agent-supervisor/internal/egress/keeper"
 	"agent-supervisor/internal/operator"
 	"agent-supervisor/internal/store"
@@ -44,6 +45,7 @@ func newParts(work context.Context, cfg *config.Config, version string, roles br
 		Pipeline: core.New(cfg, options),
 		Log:      c.log,
 		Store:    store.New(filepath.Join(cfg.StateDir, store.FileName)),
+		Detached: detached.New(cfg.StateDir),
 		Version:  version,
 	}
 	c.api.Broker = broker.New(broker.Options{

@@ -11,21 +11,8 @@ import (
 	"agent-supervisor/internal/api"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/insight"
-	"agent-supervisor/internal/who"
 	"agent-supervisor/internal/wire"
 )
-
-// atHostTrust withholds a route from a socket that the routes have lowered: the
-// log holds what every agent and sender did.
-func (a *API) atHostTrust(next api.Handler) api.Handler {
-	return func(w http.ResponseWriter, r *http.Request) error {
-		if a.Service != nil && a.Config().Grant(api.CallerOf(r)).Trust != who.HostTrust {
-			return fault.Forbidden.Of(fault.New("a route gives the socket sandbox trust, which cannot read the audit log").
-				Hint("read the files with: supervisor audit VERB --dir " + a.Config().AuditDir()))
-		}
-		return next(w, r)
-	}
-}
 
 // ReadProgress is the event of the streams that read the log, in bytes.
 type ReadProgress struct {

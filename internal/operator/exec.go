@@ -25,6 +25,11 @@ func (a *API) exec(w http.ResponseWriter, r *http.Request) error {
 	if err := cmp.Or(bodyErr, err); err != nil {
 		return err
 	}
+	if body.Detach {
+		if err := a.mayDetach(pass, wantsStream(r) && body.LongLived); err != nil {
+			return err
+		}
+	}
 	if !wantsStream(r) {
 		var stdout, stderr strings.Builder
 		request.Approver, request.Stdout, request.Stderr = a.approver(r, pass.Grant, body.Target, nil), &stdout, &stderr
@@ -32,12 +37,14 @@ func (a *API) exec(w http.ResponseWriter, r *http.Request) error {
 	}
 	return serveStream(ctx, w, func(s *stream) (core.Result, error) {
 		request.Approver, request.Stdout, request.Stderr = a.approver(r, pass.Grant, body.Target, s), s.Stdout(), s.Stderr()
-		request.LongLived = body.LongLived && pass.Grant.Trust == who.HostTrust
 		if body.Stdin {
 			request.Stdin = s
 		}
 		if size := body.Terminal; size != nil {
 			request.Terminal = &core.Terminal{Rows: size.Rows, Cols: size.Cols, Resize: s.resizes, Type: body.Term}
+		}
+		if body.LongLived && pass.Grant.Trust == who.HostTrust {
+			return a.run(s, pass, body, request), nil
 		}
 		return a.Pipeline.Exec(s.ctx, request), nil
 	})

@@ -7,12 +7,15 @@ package operator
 
 import (
 	"net/http"
+	"strings"
 
 	"agent-supervisor/internal/api"
 	"agent-supervisor/internal/broker"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/core/approval"
+	"agent-supervisor/internal/detached"
+	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/insight"
 	"agent-supervisor/internal/store"
 	"agent-supervisor/internal/who"
@@ -24,6 +27,7 @@ type API struct {
 	Broker   *broker.Broker
 	Log      core.Recorder
 	Store    *store.Store
+	Detached *detached.Shelf
 	Version  string
 	// Service is nil in a verb that works alone.
 	Service Service
@@ -65,6 +69,12 @@ func (a *API) Routes() api.Routes {
 		"GET /v1/sessions":        a.listSessions,
 		"POST /v1/sessions/reset": a.resetSession,
 
+		"GET /v1/processes":              a.atHostTrust(a.listProcesses),
+		"POST /v1/processes/kill":        a.atHostTrust(a.killAgent),
+		"POST /v1/processes/{id}/kill":   a.atHostTrust(a.killProcess),
+		"POST /v1/processes/{id}/logs":   a.atHostTrust(a.logs),
+		"POST /v1/processes/{id}/attach": a.atHostTrust(a.attach),
+
 		"GET /v1/approvals":               a.listApprovals,
 		"POST /v1/approvals/{id}/approve": a.answerApproval(approval.Once),
 		"POST /v1/approvals/{id}/deny":    a.answerApproval(approval.No),
@@ -105,4 +115,20 @@ func operatorOf(r *http.Request) who.Caller {
 	c := api.CallerOf(r)
 	c.Trust = who.HostTrust
 	return c
+}
+
+// atHostTrust withholds a route from a socket that the routes have lowered: the log and
+// the list of processes hold what every agent and sender did.
+func (a *API) atHostTrust(next api.Handler) api.Handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		switch {
+		case a.Service == nil || a.Config().Grant(api.CallerOf(r)).Trust == who.HostTrust:
+			return next(w, r)
+		case strings.HasPrefix(r.URL.Path, "/v1/processes"):
+			return fault.Forbidden.Of(fault.New("a route gives the socket sandbox trust, which cannot see or stop processes").
+				Hint("give that route a `when` that leaves you out"))
+		}
+		return fault.Forbidden.Of(fault.New("a route gives the socket sandbox trust, which cannot read the audit log").
+			Hint("read the files with: supervisor audit VERB --dir " + a.Config().AuditDir()))
+	}
 }

@@ -105,7 +105,7 @@ func (a *API) resetSession(w http.ResponseWriter, r *http.Request) error {
 		return fault.NotFound.Of(fault.Errorf("you have no session %q with the agent %s", caller.Session, caller.Agent).
 			Hint("give --agent, or an id from: supervisor session list"))
 	}
-	if err := a.Broker.Reset(r.Context(), caller); err != nil {
+	if err := a.Broker.Reset(r.Context(), caller, api.CallerOf(r)); err != nil {
 		return err
 	}
 	if body.Home {

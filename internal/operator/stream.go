@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"sync"
 	"time"
 
 	"agent-supervisor/internal/core"
@@ -21,6 +22,8 @@ type stream struct {
 	input   chan wire.Frame
 	resizes chan core.TerminalSize
 	unread  []byte
+	// detach is closed when the client asks to leave its process running.
+	detach chan struct{}
 }
 
 func wantsStream(r *http.Request) bool {
@@ -39,6 +42,7 @@ func serveStream[T any](ctx context.Context, w http.ResponseWriter, serve func(*
 	s := &stream{
 		Conn: wire.NewConn(conn, buffered, 2*wire.ChunkSize), ctx: ctx,
 		answers: make(chan wire.Answer, 1), input: make(chan wire.Frame, 1), resizes: make(chan core.TerminalSize, 16),
+		detach: make(chan struct{}),
 	}
 	defer s.Close()
 	// From here on, a failure to write means that the client has gone.
@@ -67,11 +71,14 @@ const lastWords = 5 * time.Second
 
 // receive never blocks on a frame: one that nobody asked for is dropped.
 func (s *stream) receive() {
+	detach := sync.OnceFunc(func() { close(s.detach) })
 	for {
 		frame, err := s.Receive()
 		switch {
 		case err != nil:
 			return
+		case frame.Detach:
+			detach()
 		case frame.Answer != nil:
 			offer(s.answers, *frame.Answer)
 		case frame.Resize != nil:

@@ -54,6 +54,8 @@ type Frame struct {
 	Stdin  []byte  `json:"stdin,omitempty"`
 	EOF    bool    `json:"eof,omitempty"`
 	Resize *Size   `json:"resize,omitempty"`
+	// Detach ends the stream and leaves its process running.
+	Detach bool `json:"detach,omitempty"`
 }
 
 // Answer replies to the Approval frame with the same id.

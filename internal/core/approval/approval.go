@@ -21,6 +21,8 @@ type Request struct {
 	// Parent is the id of the program that starts this one, and Dir is where.
 	Parent string `json:"parent,omitempty"`
 	Dir    string `json:"dir,omitempty"`
+	// Env is the variables that the request sets, quoted.
+	Env string `json:"env,omitempty"`
 	// Workspace is the host folder that the command sees, if any.
 	Workspace string `json:"workspace,omitempty"`
 	Rule      string `json:"rule"`
@@ -48,6 +50,7 @@ func (r Request) Describe() string {
 	field("workspace", r.Workspace)
 	field("parent", r.Parent)
 	field("folder", r.Dir)
+	field("variables", r.Env)
 	field("rule", strings.TrimSuffix(r.Rule+": "+r.Reason, ": "))
 	field("program", strings.Join(r.Programs, ", "))
 	field("command", r.Command)

@@ -98,6 +98,7 @@ type localBox struct {
 	*sandbox.Sandbox
 	changing sync.Mutex
 	stage    *workspace.Stage // nil without one
+	changers int
 }
 
 func (b *localBox) Start(ctx context.Context, command Command) (Process, error) {
@@ -114,13 +115,21 @@ func (b *localBox) BeginChanges() error {
 	}
 	b.changing.Lock()
 	defer b.changing.Unlock()
-	return b.stage.Begin()
+	// What the others have changed so far is held against their start, and not this one.
+	if b.changers == 0 || b.stage.End() == nil {
+		if err := b.stage.Begin(); err != nil {
+			return err
+		}
+	}
+	b.changers++
+	return nil
 }
 
 func (b *localBox) EndChanges() {
 	if b.stage != nil {
 		b.changing.Lock()
 		defer b.changing.Unlock()
+		b.changers--
 		_ = b.stage.End() // a diff does this again, and reports the failure
 	}
 }

@@ -26,6 +26,8 @@ type runRequest struct {
 	Box, Process handle
 	// Programs holds each one's path and then its arguments.
 	Programs  [][]workspace.Path
+	Dir       workspace.Path
+	Env       []workspace.Path
 	Timeout   time.Duration
 	MaxOutput int64
 	Terminal  *terminal
@@ -125,6 +127,7 @@ func (p *remoteProcess) followSizes(sizes <-chan Size) {
 
 func (p *remoteProcess) request(command Command) runRequest {
 	request := runRequest{Box: p.box.handle, Process: p.handle, Timeout: command.Timeout, MaxOutput: command.MaxOutput}
+	request.Dir, request.Env = workspace.Path(command.Dir), convert[workspace.Path](command.Env)
 	for _, program := range command.Programs {
 		request.Programs = append(request.Programs, convert[workspace.Path](append([]string{program.Path}, program.Argv...)))
 	}
@@ -281,7 +284,7 @@ func (s *server) run(ctx context.Context, request runRequest, emit func(None) er
 		return r, err
 	}
 	command := Command{
-		Timeout: request.Timeout, MaxOutput: request.MaxOutput,
+		Timeout: request.Timeout, MaxOutput: request.MaxOutput, Dir: string(request.Dir), Env: convert[string](request.Env),
 		Stdout: &pieceWriter{pipe: pipes[0], stream: stdout}, Stderr: &pieceWriter{pipe: pipes[0], stream: stderr},
 	}
 	for _, words := range request.Programs {

@@ -44,7 +44,9 @@ func (c *Channel) exec(w http.ResponseWriter, r *http.Request) error {
 		return cmp.Or(bodyErr, err)
 	}
 	defer pass.Close()
-	_, err = body.Request(pass.Caller())
+	if _, err = body.Request(pass.Caller()); body.Detach {
+		err = fault.Invalid.Of(fault.New("only the socket can detach a process").Hint("leave detach out"))
+	}
 	if err := cmp.Or(bodyErr, err); err != nil {
 		return err
 	}

@@ -14,6 +14,9 @@ import (
 // maxFrame leaves room for an approval that shows the largest write_file.
 const maxFrame = 32 << 20
 
+// ErrDetach, from a stream's input, leaves its process running.
+var ErrDetach = errors.New("detach")
+
 // Handlers takes what the service sends during a stream. Any may be nil.
 type Handlers struct {
 	Stdin          io.Reader
@@ -91,8 +94,10 @@ func (h Handlers) handle(ctx context.Context, conn *wire.Conn, frame wire.Frame)
 func (h Handlers) input() wire.Frame {
 	if h.Stdin != nil {
 		chunk := make([]byte, wire.ChunkSize)
-		if n, _ := io.ReadAtLeast(h.Stdin, chunk, 1); n > 0 {
+		if n, err := io.ReadAtLeast(h.Stdin, chunk, 1); n > 0 {
 			return wire.Frame{Stdin: chunk[:n]}
+		} else if errors.Is(err, ErrDetach) {
+			return wire.Frame{Detach: true}
 		}
 	}
 	return wire.Frame{EOF: true}

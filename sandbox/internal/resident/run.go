@@ -67,7 +67,13 @@ func (s *server) startAll(request *wire.Request, stdio [3]int) (pids []int, repl
 			return failed(i+1, err)
 		}
 	}
-	env, terminal := s.env, request.Terminal != ""
+	if dir := string(request.Path); dir != "" {
+		// The exec would fail with the errno of a missing program.
+		if err := unix.Access(dir+"/.", unix.X_OK); err != nil {
+			return failed(0, errors.New("cannot enter its working folder: "+err.Error()))
+		}
+	}
+	env, terminal := withVariables(s.env, wire.Strings(request.Env)), request.Terminal != ""
 	if terminal && !slices.ContainsFunc(env, func(pair string) bool { return strings.HasPrefix(pair, "TERM=") }) {
 		env = append(slices.Clip(env), "TERM="+request.Terminal)
 	}
@@ -83,6 +89,7 @@ func (s *server) startAll(request *wire.Request, stdio [3]int) (pids []int, repl
 			pipes = append(pipes, next[:]...)
 		}
 		pid, err := syscall.ForkExec(string(program.Path), wire.Strings(program.Argv), &syscall.ProcAttr{
+			Dir:   string(request.Path),
 			Env:   env,
 			Files: []uintptr{uintptr(input), uintptr(next[1]), uintptr(stdio[2])},
 			Sys:   &syscall.SysProcAttr{Setpgid: !terminal, Setsid: terminal, Setctty: terminal},
@@ -93,6 +100,14 @@ func (s *server) startAll(request *wire.Request, stdio [3]int) (pids []int, repl
 		pids, input = append(pids, pid), next[0]
 	}
 	return pids, &wire.Reply{}
+}
+
+func withVariables(env, more []string) []string {
+	for _, pair := range more {
+		name, _, _ := strings.Cut(pair, "=")
+		env = append(slices.DeleteFunc(slices.Clone(env), func(old string) bool { return strings.HasPrefix(old, name+"=") }), pair)
+	}
+	return env
 }
 
 // kill and signal do nothing if the command ended first.

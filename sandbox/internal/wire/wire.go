@@ -9,9 +9,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"syscall"
 )
-
-import "syscall"
 
 // ControlFD is init's end of the socket.
 const ControlFD = 3
@@ -59,6 +58,7 @@ type Request struct {
 	Confinement   *Confinement   `json:",omitempty"`
 	Programs      []Program      `json:",omitempty"`
 	Terminal      string         `json:",omitempty"` // its type, if the command has one
+	Env           [][]byte       `json:",omitempty"` // the command's own; Path is its folder
 	Path, Data    []byte         `json:",omitempty"`
 	Offset, Limit int64          `json:",omitempty"`
 }
