@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
 
 	"agent-supervisor/internal/fault"
 )
@@ -23,7 +24,8 @@ const (
 
 	headerSize = 5
 	// maxError is above the longest list of conflicts that an apply gives.
-	maxError = 1 << 20
+	maxError    = 1 << 20
+	smallResult = 32 << 10
 )
 
 // Files sends open files along with a message that embeds it. The sender keeps its
@@ -43,6 +45,8 @@ type carrier interface{ attached() *[]*os.File }
 type conn struct {
 	socket
 	sending sync.Mutex
+	// held is the line's, on the side that serves the call.
+	held *atomic.Int64
 }
 
 type header struct {
@@ -62,6 +66,13 @@ func sendFrame[T any](c *conn, k kind, message T, limit int) error {
 	if size > limit {
 		return tooLarge(limit)
 	}
+	// Results that nobody reads must not pile up. A small one may report what was done.
+	if k == kindResult && size > smallResult && c.held != nil {
+		defer c.held.Add(-int64(size))
+		if c.held.Add(int64(size)) > maxHeld {
+			return errBusy
+		}
+	}
 	binary.LittleEndian.PutUint32(frame.Bytes()[1:], uint32(size))
 	var files []*os.File
 	if with, ok := any(&message).(carrier); ok {
@@ -70,6 +81,8 @@ func sendFrame[T any](c *conn, k kind, message T, limit int) error {
 	c.sending.Lock()
 	defer c.sending.Unlock()
 	if c.send(frame.Bytes(), files...) != nil {
+		// Nothing can follow part of a frame, and the other side must not wait for the rest.
+		c.stopSending()
 		return ErrLost
 	}
 	return nil
@@ -95,6 +108,10 @@ func readBody[T any](c *conn, h header, limit int) (message T, err error) {
 	if h.size > limit {
 		return message, tooLarge(limit)
 	}
+	with, takesFiles := any(&message).(carrier)
+	if !takesFiles && len(h.files) > 0 { // before the body, which may never come
+		return message, fault.Invalid.Of(fmt.Errorf("a message came with %d files", len(h.files)))
+	}
 	body := make([]byte, h.size)
 	stray, err := c.fill(body)
 	if closeAll(stray); err != nil {
@@ -105,10 +122,8 @@ func readBody[T any](c *conn, h header, limit int) (message T, err error) {
 	if err := decoder.Decode(&message); err != nil {
 		return message, fault.Invalid.Of(fmt.Errorf("a malformed message: %.200w", err))
 	}
-	if with, ok := any(&message).(carrier); ok {
+	if takesFiles {
 		*with.attached() = h.files
-	} else if len(h.files) > 0 {
-		return message, fault.Invalid.Of(fmt.Errorf("a message came with %d files", len(h.files)))
 	}
 	return message, nil
 }

@@ -24,7 +24,8 @@ const (
 	// maxCalls allows a request in progress, and one call that it makes, for each
 	// connection of a full listener.
 	maxCalls = 8192
-	// maxHeld bounds the bytes of all the requests that are being served.
+	// maxHeld bounds the bytes of all the requests that are being served, and of the
+	// large results that wait to be read.
 	maxHeld = 512 << 20
 	maxName = 64
 )
@@ -82,7 +83,7 @@ func (l *Line) Serve(ctx context.Context, handlers ...Handler) {
 			closeAll(files)
 			return
 		}
-		c := &conn{socket: socket{files[0]}}
+		c := &conn{socket: socket{files[0]}, held: &l.held}
 		h, known := byName[string(name[:n])]
 		if l.calls.Add(1) > maxCalls {
 			c.hangUp()

@@ -37,6 +37,13 @@ func (s socket) hangUp() {
 	_ = s.file.Close()
 }
 
+// stopSending is hangUp for one direction.
+func (s socket) stopSending() {
+	if raw, err := s.file.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { _ = unix.Shutdown(int(fd), unix.SHUT_WR) })
+	}
+}
+
 // send writes all of data, with copies of the files.
 func (s socket) send(data []byte, files ...*os.File) error {
 	defer runtime.KeepAlive(files)
@@ -111,11 +118,12 @@ func (s socket) receive(into []byte) (n int, files []*os.File, err error) {
 	return n, files, err
 }
 
-// fill reads exactly len(into) bytes, with the files that come with the first.
+// fill reads exactly len(into) bytes. Files must come with all of them at once, so
+// that none is held during a wait.
 func (s socket) fill(into []byte) (files []*os.File, err error) {
 	for done := 0; done < len(into); {
 		n, more, err := s.receive(into[done:])
-		if files = append(files, more...); err != nil || done > 0 && len(more) > 0 {
+		if files = append(files, more...); err != nil || n < len(into) && len(more) > 0 {
 			closeAll(files)
 			return nil, ErrLost
 		}
