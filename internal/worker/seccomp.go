@@ -12,7 +12,7 @@ import (
 // plainCalls is what Go's runtime, libc and a server need. Landlock does not cover a
 // file's mode, owner, times or attributes, so no call that changes them is here.
 const plainCalls = `
-	read readv pread64 write writev close lseek fcntl openat getdents64 fstat newfstatat statx readlinkat faccessat faccessat2 access
+	read readv pread64 write writev close lseek openat getdents64 fstat newfstatat statx readlinkat faccessat faccessat2 access
 	pipe2 splice eventfd2 epoll_create1 epoll_ctl epoll_pwait epoll_pwait2 epoll_wait poll ppoll pselect6
 	accept4 connect shutdown getsockname getpeername getsockopt setsockopt recvfrom recvmsg sendto sendmsg sendmmsg
 	brk mmap munmap mremap mprotect madvise futex set_robust_list rseq sched_yield sched_getaffinity
@@ -48,6 +48,11 @@ func exceptions(lookup bool) []exception {
 		// To list this machine's addresses. Go binds it, and probes IPv6 by binding too.
 		{"socket", when{is(0, unix.AF_NETLINK), is(2, unix.NETLINK_ROUTE)}},
 		{"bind", nil},
+	}
+	// Not F_SETOWN and F_SETSIG: they signal any process of this user's, which Landlock
+	// stops only from version 6.
+	for _, command := range []uint64{unix.F_DUPFD, unix.F_DUPFD_CLOEXEC, unix.F_GETFD, unix.F_SETFD, unix.F_GETFL, unix.F_SETFL, unix.F_SETPIPE_SZ} {
+		list = append(list, exception{"fcntl", when{is(1, command)}})
 	}
 	if lookup { // The host's name services answer over UDP and unix sockets.
 		list = append(list, exception{"socket", nil}, exception{"ioctl", when{is(1, unix.TIOCINQ)}})

@@ -37,7 +37,15 @@ var (
 			return (&exec.Cmd{Path: on, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}).Run()
 		},
 		"signal": func(string) error { return unix.Kill(os.Getppid(), 0) },
-		"dial":   func(on string) error { _, err := net.Dial("unix", on); return err },
+		"own": func(string) error { // the first step to a signal by way of O_ASYNC
+			r, w, err := os.Pipe()
+			if err != nil {
+				return err
+			}
+			_, err = unix.FcntlInt(r.Fd(), unix.F_SETOWN, os.Getpid())
+			return errors.Join(err, r.Close(), w.Close())
+		},
+		"dial": func(on string) error { _, err := net.Dial("unix", on); return err },
 		"get": func(on string) error {
 			response, err := http.Get(on)
 			if err == nil {
@@ -105,7 +113,7 @@ func TestAWorkerReachesANetworkAndNothingElse(t *testing.T) {
 		for _, a := range []attempt{
 			{"read", at("credential.key")}, {"read", at("policy.toml")}, {"read", at("log.jsonl")}, {"list", dir},
 			{"read", fmt.Sprintf("/proc/%d/environ", os.Getpid())}, {"write", at("log.jsonl")}, {"write", at("new")},
-			{"chmod", at("credential.key")}, {"remove", at("policy.toml")}, {"run", "/bin/true"}, {"signal", ""}, {"dial", at("s")},
+			{"chmod", at("credential.key")}, {"remove", at("policy.toml")}, {"run", "/bin/true"}, {"signal", ""}, {"own", ""}, {"dial", at("s")},
 		} {
 			_, err := try.Call(t.Context(), lineOf(t, w), a)
 			refused := err != nil && (strings.Contains(err.Error(), "permission denied") || strings.Contains(err.Error(), "not permitted"))
