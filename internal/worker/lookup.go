@@ -26,10 +26,14 @@ const (
 	lookupRole    = "lookup"
 	lookupTimeout = 30 * time.Second
 	// An answer is kept this long, so that a burst of connections takes one process.
-	lookupAge    = 5 * time.Second
-	maxLookups   = 16
+	lookupAge  = 5 * time.Second
+	maxLookups = 16
+	// maxWaiting counts those whose caller has gone too, which the line does not.
+	maxWaiting   = 4096
 	maxHostName  = 254
 	maxAddresses = 64
+
+	tooManyLookups = "too many lookups at once"
 )
 
 var lookup = link.Method[string, link.None, addresses]{Name: "lookup"}
@@ -92,16 +96,23 @@ func printAddresses(host string) error {
 
 // A resolver is the monitor's side of one worker's lookups.
 type resolver struct {
-	running chan struct{}
-	recent  sync.Map // of a name's func() (addresses, error)
+	running, waiting chan struct{}
+	recent           sync.Map // of a name's func() (addresses, error)
 }
 
-func newResolver() *resolver { return &resolver{running: make(chan struct{}, maxLookups)} }
+func newResolver() *resolver {
+	return &resolver{running: make(chan struct{}, maxLookups), waiting: make(chan struct{}, maxWaiting)}
+}
 
 func (r *resolver) handlers() []link.Handler {
 	return []link.Handler{lookup.Handler(func(ctx context.Context, host string) (addresses, error) {
 		if len(host) > maxHostName || strings.ContainsRune(host, 0) {
 			return addresses{Problem: "no such host", NotFound: true}, nil
+		}
+		select {
+		case r.waiting <- struct{}{}:
+		default:
+			return addresses{Problem: tooManyLookups}, nil
 		}
 		shared, _ := r.recent.LoadOrStore(host, sync.OnceValues(func() (addresses, error) {
 			defer time.AfterFunc(lookupAge, func() { r.recent.Delete(host) })
@@ -112,6 +123,7 @@ func (r *resolver) handlers() []link.Handler {
 		go func() {
 			var err error
 			found, err = shared.(func() (addresses, error))()
+			<-r.waiting
 			done <- err
 		}()
 		select {
@@ -130,7 +142,7 @@ func (r *resolver) run(host string) (found addresses, err error) {
 	case r.running <- struct{}{}:
 		defer func() { <-r.running }()
 	case <-ctx.Done():
-		return addresses{Problem: "too many lookups at once"}, nil
+		return addresses{Problem: tooManyLookups}, nil
 	}
 	runtime.LockOSThread() // as in process.execute
 	defer runtime.UnlockOSThread()
