@@ -1,13 +1,9 @@
 package sandbox
 
 import (
-	"errors"
-	"io/fs"
-	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -135,7 +131,11 @@ func (q *quota) measure(bound int64) int64 {
 	if estimate <= bound && start.Before(q.due) {
 		return estimate
 	}
-	size, whole := treeSize(q.dir)
+	size, whole := treeSize(q.dir, false)
+	// Unlocking can be seen by a command, so it waits until the answer matters.
+	if !whole && max(size, estimate) > bound {
+		size, whole = treeSize(q.dir, true)
+	}
 	if !whole { // a folder that cannot be read must not make room
 		size = max(size, estimate)
 	}
@@ -154,33 +154,4 @@ func (q *quota) freeSpace() int64 {
 		return 0
 	}
 	return int64(system.Bavail) * system.Bsize
-}
-
-// treeSize adds up the files beneath root, and reports whether it saw them all.
-func treeSize(root string) (size int64, whole bool) {
-	const leastSize = 512 // an empty file takes an inode and a name
-	whole = true
-	linked := map[uint64]bool{}
-	_ = filepath.WalkDir(root, func(_ string, entry fs.DirEntry, err error) error {
-		var info fs.FileInfo
-		if err == nil {
-			info, err = entry.Info()
-		}
-		if err != nil {
-			whole = whole && errors.Is(err, fs.ErrNotExist)
-			return nil
-		}
-		stat := info.Sys().(*syscall.Stat_t)
-		if linked[stat.Ino] {
-			size += leastSize
-			return nil
-		}
-		if stat.Nlink > 1 && !entry.IsDir() {
-			linked[stat.Ino] = true
-		}
-		// A sparse file counts in full, as it will when it is copied out.
-		size += max(stat.Size, stat.Blocks*512, leastSize)
-		return nil
-	})
-	return size, whole
 }
