@@ -166,9 +166,9 @@ func (l *lane) receive(wanted int, start bool) (*wire.Reply, []int, error) {
 
 // call makes a request that starts no program. The caller owns the returned
 // descriptors.
-func (l *lane) call(ctx context.Context, timeout time.Duration, request *wire.Request, wanted int) (reply *wire.Reply, fds []int, err error) {
+func (l *lane) call(ctx context.Context, timeout time.Duration, request *wire.Request, wanted int, given ...int) (reply *wire.Reply, fds []int, err error) {
 	w := l.watch(ctx, timeout)
-	if err = w.send(request); err == nil {
+	if err = w.send(request, given...); err == nil {
 		reply, fds, err = l.await(wanted, nil)
 	}
 	if _, err = w.end(err); err == nil && reply.Error != "" {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -36,6 +37,8 @@ type Sandbox struct {
 	initEnd, initLog       *os.File
 
 	turn chan struct{} // holds a token during Run
+
+	watchers atomic.Int32 // calls of Watch
 
 	refreshing sync.Mutex
 	views      views

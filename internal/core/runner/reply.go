@@ -27,6 +27,7 @@ type failure struct {
 	Text  workspace.Path
 	Kind  fault.Kind
 	Known []int
+	Errno syscall.Errno
 	// Program is the index of a NotFoundError.
 	Program *int
 }
@@ -41,6 +42,7 @@ func pack[Out any](out Out, err error) (reply[Out], error) {
 			f.Known = append(f.Known, i)
 		}
 	}
+	errors.As(err, &f.Errno)
 	if missing, ok := errors.AsType[*NotFoundError](err); ok {
 		f.Program = &missing.Index
 	}
@@ -55,12 +57,20 @@ func unpack[Out any](r reply[Out], err error) (Out, error) {
 	const longest = 1 << 20
 	text := string(r.Failure.Text)
 	cause, remedy := fault.Split(strings.Clone(text[:min(len(text), longest)]))
-	return r.Out, r.Failure.Kind.Of(fault.Wrap(&remoteError{cause, r.Failure.Known}).Hint(remedy))
+	return r.Out, r.Failure.Kind.Of(fault.Wrap(&remoteError{cause, r.Failure.Known, r.Failure.Errno}).Hint(remedy))
 }
 
 type remoteError struct {
 	text  string
 	known []int
+	errno syscall.Errno
+}
+
+func (e *remoteError) Unwrap() error {
+	if e.errno == 0 {
+		return nil
+	}
+	return e.errno
 }
 
 func (e *remoteError) Error() string { return e.text }

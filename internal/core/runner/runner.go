@@ -90,6 +90,7 @@ type Box interface {
 	ListFiles(ctx context.Context, path string, offset, limit int) (Listing, error)
 	ReadFile(ctx context.Context, path string, offset, limit int64) (data []byte, size int64, err error)
 	WriteFile(ctx context.Context, path string, data []byte) error
+	Files
 
 	// BeginChanges and EndChanges go around all that may write, so that a stage
 	// learns which versions of the host's files the session started from.

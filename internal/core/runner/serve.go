@@ -33,7 +33,7 @@ func Serve(line *link.Line) error {
 	for _, handler := range boxHandlers {
 		handlers = append(handlers, handler(s))
 	}
-	line.Serve(context.Background(), handlers...)
+	line.Serve(context.Background(), append(handlers, s.fileHandlers()...)...)
 	return s.local.Close()
 }
 

@@ -169,6 +169,8 @@ func (s *server) handle(l *lane, request *wire.Request, fds []int) error {
 	case op == wire.OpRename && request.Call != nil:
 		s.prepareRename(s.commandOf(int(request.Call.Pid)), request.Call)
 		return answer(l.socket, request, &wire.Reply{}, nil)
+	case request.File != nil:
+		return s.serveFile(l, request, fds)
 	case op == wire.OpTerminal:
 		pair, err := openTerminal()
 		defer wire.Close(pair...)

@@ -60,6 +60,7 @@ type Request struct {
 	Terminal      string         `json:",omitempty"` // its type, if the command has one
 	Env           [][]byte       `json:",omitempty"` // the command's own; Path is its folder
 	Path, Data    []byte         `json:",omitempty"`
+	File          *FileArgs      `json:",omitempty"`
 	Offset, Limit int64          `json:",omitempty"`
 }
 
@@ -142,6 +143,7 @@ type Reply struct {
 	Size                  int64         `json:",omitempty"`
 	Names                 [][]byte      `json:",omitempty"`
 	Entries               []Entry       `json:",omitempty"`
+	More                  bool          `json:",omitempty"` // the request must be made again for the rest
 	Total, Files, Folders int           `json:",omitempty"`
 	Deaf                  bool          `json:",omitempty"` // init could not have seccomp's listener
 }
@@ -151,6 +153,10 @@ type Entry struct {
 	Name []byte
 	Mode uint32
 	Size int64
+
+	Time       int64  `json:",omitempty"` // in nanoseconds
+	Target     []byte `json:",omitempty"` // of a link
+	TargetMode uint32 `json:",omitempty"`
 }
 
 // Bytes converts words for sending.
