@@ -33,6 +33,11 @@ type attempt struct {
 	env string
 	// hasTurn is whether it holds its session's turn.
 	hasTurn bool
+	// beside is set for work on files and ports, which needs no turn once there is a sandbox.
+	beside, changesNothing bool
+	pace                   pace
+	// built is the sandbox that it was given.
+	built *builtBox
 	// box is set once the attempt is launched.
 	box *liveBox
 	// record holds what all of the attempt's audit records share.
@@ -67,11 +72,13 @@ func (a *attempt) perform(ctx context.Context, act func(*config.Agent, policy.Ve
 		}
 	}
 
-	if err := a.session.takeTurn(ctx); err != nil {
+	if err := a.takePlace(ctx, asked); err != nil {
 		return a.fail(ctx, err)
 	}
-	a.hasTurn = true
 	defer a.endTurn()
+	if !a.hasTurn {
+		return a.launch(ctx, a.built.liveBox, func() Result { return act(shownAgent, shown, a.box) })
+	}
 	// Building a sandbox takes time too, so the last look comes after it.
 	for gen, agent := asked, shownAgent; ; {
 		if now := a.p.current.Load(); now != gen {
@@ -95,6 +102,8 @@ func (a *attempt) perform(ctx context.Context, act func(*config.Agent, policy.Ve
 			return a.fail(ctx, err)
 		}
 		if current {
+			a.built = &builtBox{box, gen, a.session.spec}
+			a.session.built.Store(a.built)
 			return a.launch(ctx, box, func() Result { return act(agent, shown, box) })
 		}
 	}
@@ -108,13 +117,15 @@ func (a *attempt) endTurn() {
 }
 
 func (a *attempt) launch(ctx context.Context, box *liveBox, act func() Result) Result {
-	if err := box.BeginChanges(); err != nil {
-		if !a.session.busy() {
-			a.session.closeBox()
+	if !a.changesNothing {
+		if err := box.BeginChanges(); err != nil {
+			if a.hasTurn && !a.session.busy() {
+				a.session.closeBox()
+			}
+			return a.fail(ctx, err)
 		}
-		return a.fail(ctx, err)
+		defer box.EndChanges()
 	}
-	defer box.EndChanges()
 	if err := ctx.Err(); err != nil {
 		return a.fail(ctx, err)
 	}

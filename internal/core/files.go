@@ -81,33 +81,64 @@ func readVerdict(*config.Agent) (policy.Verdict, error) {
 }
 
 func (a *attempt) fileTool(ctx context.Context, tool, name string, operate func(context.Context, *liveBox) error) Result {
-	a.record.Tool, a.record.Command = tool, escape.Shell([]string{tool, name[:min(len(name), maxPath)]})
-	if len(name) > maxPath {
-		a.decide = func(*config.Agent) (policy.Verdict, error) {
-			return policy.Verdict{Syntax: true, Reason: fmt.Sprintf("the path is over %d bytes", maxPath)}, nil
+	a.record.Tool = tool
+	return a.fileOp(ctx, []string{tool, name}, operate)
+}
+
+// fileOp performs an operation that is shown and recorded as words: a verb and its paths.
+func (a *attempt) fileOp(ctx context.Context, words []string, operate func(context.Context, *liveBox) error) Result {
+	for i, word := range words {
+		if len(word) > maxPath {
+			words[i] = word[:maxPath]
+			a.decide = func(*config.Agent) (policy.Verdict, error) {
+				return policy.Verdict{Syntax: true, Reason: fmt.Sprintf("the path is over %d bytes", maxPath)}, nil
+			}
 		}
 	}
-	return a.perform(ctx, func(agent *config.Agent, _ policy.Verdict, box *liveBox) Result {
-		bounded, cancel := context.WithTimeout(ctx, agent.Limits.Timeout.Duration)
+	a.record.Command = escape.Shell(words)
+	return a.perform(ctx, func(agent *config.Agent, verdict policy.Verdict, box *liveBox) Result {
+		if a.pace != untilEnded {
+			box.transfers.Add(1)
+			defer box.transfers.Add(-1)
+		}
+		if a.beside {
+			a.endTurn()
+		}
+		ctx, bounded, cancel := a.bound(ctx, agent, verdict)
 		defer cancel()
 		start := time.Now()
 		err := operate(bounded, box)
+		if a.pace == untilEnded && context.Cause(ctx) == context.Canceled { //nolint:errorlint // with no other cause
+			err = nil
+		}
 		result, outcome := a.result(StatusExited, ""), audit.Record{}
+		unseen := slices.ContainsFunc(words[1:], func(name string) bool { return !meantToBeSeen(agent, name) })
 		switch {
 		case err == nil:
 		case ctx.Err() != nil, errors.Is(err, runner.ErrClosed):
 			return a.fail(ctx, err)
 		case bounded.Err() != nil:
 			result, outcome.Layer = a.result(StatusTimeout, a.limitReason("timeout", agent.Limits)), audit.LayerLimit
-		case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS), !meantToBeSeen(agent, name):
+		case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS), unseen:
 			a.record.Decision, outcome.Layer = policy.Deny.String(), audit.LayerSandbox
 			result = a.result(StatusDenied, fmt.Sprintf("refused by the sandbox, which shows %s: %v", strings.Join(roots(agent), ", "), err))
 		default:
 			result.ExitCode, result.Reason = 1, err.Error()
 		}
+		errors.As(err, &result.Errno)
 		result.DurationMS = float64(time.Since(start).Microseconds()) / 1000
 		return a.finish(result, outcome)
 	})
+}
+
+// bound returns the context of an operation, and one that also ends with its time.
+func (a *attempt) bound(ctx context.Context, agent *config.Agent, verdict policy.Verdict) (allowed, bounded context.Context, cancel func()) {
+	if a.pace == timed {
+		bounded, cancel = context.WithTimeout(ctx, agent.Limits.Timeout.Duration)
+		return ctx, bounded, cancel
+	}
+	allowed, cancel = a.whileAllowed(ctx, verdict)
+	return allowed, allowed, cancel
 }
 
 func roots(agent *config.Agent) []string {

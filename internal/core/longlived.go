@@ -16,7 +16,7 @@ var errRevoked = fault.New("the configuration changed what this program may do")
 // that has no timeout would keep what was taken away.
 func (a *attempt) whileAllowed(ctx context.Context, verdict policy.Verdict) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	first, built := a.session.builtUnder, a.session.spec
+	first, built := a.built.gen, a.built.spec
 	go func() {
 		for gen := first; ; {
 			select {

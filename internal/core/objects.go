@@ -3,6 +3,7 @@ package core
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"agent-supervisor/internal/core/runner"
@@ -57,7 +58,8 @@ type liveBox struct {
 	runner.Box
 	objects   *objects
 	info      SandboxInfo
-	processes []*Process // oldest first; guarded by objects.mu
+	processes []*Process   // oldest first; guarded by objects.mu
+	transfers atomic.Int32 // and other file operations under way
 }
 
 func (o *objects) adopt(box runner.Box, owner who.Caller) *liveBox {

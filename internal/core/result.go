@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"syscall"
 
 	"agent-supervisor/internal/fault"
 )
@@ -63,6 +64,8 @@ type Result struct {
 	// Wall is a guess, for a command that failed, at which of the sandbox's walls
 	// stopped it and which key moves that wall.
 	Wall string `json:"wall,omitempty"`
+	// Errno is why a file operation failed, if the kernel said.
+	Errno syscall.Errno `json:"-"`
 	// ByPerson is whether a person, and not silence, declined the request.
 	ByPerson bool `json:"-"`
 }

@@ -48,6 +48,9 @@ type session struct {
 	// no longer change.
 	running atomic.Pointer[attempt]
 
+	// built is box, for those who do not have the turn.
+	built atomic.Pointer[builtBox]
+
 	// Guarded by Pipeline.mu.
 	users    int
 	lastUsed time.Time
@@ -176,8 +179,10 @@ func (s *session) takeTurn(ctx context.Context) error {
 
 func (s *session) endTurn() { <-s.turn }
 
-// busy reports whether processes run beside the request that has the turn.
-func (s *session) busy() bool { return s.box != nil && len(s.box.running()) > 0 }
+// busy reports whether processes or transfers run beside the request that has the turn.
+func (s *session) busy() bool {
+	return s.box != nil && (len(s.box.running()) > 0 || s.box.transfers.Load() > 0)
+}
 
 func errBusy(cannot string) error {
 	return fault.Conflict.Of(fault.Errorf("a command is running in this session, so %s", cannot).
@@ -187,6 +192,7 @@ func errBusy(cannot string) error {
 const errReplaced = stoppedError("its sandbox was replaced: the session was reset, or the configuration or a file that it shows changed")
 
 func (s *session) closeBox() {
+	s.built.Store(nil)
 	if s.box != nil {
 		for _, process := range s.box.running() {
 			process.Abandon(errReplaced)

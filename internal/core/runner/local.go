@@ -99,6 +99,7 @@ type localBox struct {
 	changing sync.Mutex
 	stage    *workspace.Stage // nil without one
 	changers int
+	closed   bool // and the stage is no longer its to touch
 }
 
 func (b *localBox) Start(ctx context.Context, command Command) (Process, error) {
@@ -115,6 +116,9 @@ func (b *localBox) BeginChanges() error {
 	}
 	b.changing.Lock()
 	defer b.changing.Unlock()
+	if b.closed {
+		return ErrClosed
+	}
 	// What the others have changed so far is held against their start, and not this one.
 	if b.changers == 0 || b.stage.End() == nil {
 		if err := b.stage.Begin(); err != nil {
@@ -129,9 +133,21 @@ func (b *localBox) EndChanges() {
 	if b.stage != nil {
 		b.changing.Lock()
 		defer b.changing.Unlock()
-		b.changers--
-		_ = b.stage.End() // a diff does this again, and reports the failure
+		if b.changers--; !b.closed {
+			_ = b.stage.End() // a diff does this again, and reports the failure
+		}
 	}
+}
+
+func (b *localBox) Close() error {
+	err := b.Sandbox.Close()
+	b.changing.Lock()
+	defer b.changing.Unlock()
+	if b.changers > 0 && !b.closed {
+		_ = b.stage.End() // as in EndChanges
+	}
+	b.closed = true
+	return err
 }
 
 var errNoListener = errors.New("the sandbox has no listener")
