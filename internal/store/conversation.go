@@ -14,6 +14,8 @@ import (
 const (
 	maxTurns    = 200
 	maxSessions = 1000
+	// maxHistory bounds the bytes of a session's turns. It is far above any model's context.
+	maxHistory = 16 << 20
 )
 
 const whereSession = " WHERE name = ? AND agent = ? AND channel = ? AND sender = ? AND trust = ?"
@@ -51,7 +53,8 @@ func (s *Store) AddTurn(ctx context.Context, k who.Caller, turn json.RawMessage)
 			return err
 		}
 		if _, err := tx.ExecContext(ctx, `DELETE FROM turns WHERE id IN
-			(SELECT id FROM turns WHERE session = ? ORDER BY id DESC LIMIT -1 OFFSET ?)`, id, maxTurns); err != nil {
+			(SELECT id FROM (SELECT id, row_number() OVER newest AS place, sum(octet_length(messages)) OVER newest AS bytes
+				FROM turns WHERE session = ? WINDOW newest AS (ORDER BY id DESC)) WHERE place > ? OR bytes > ?)`, id, maxTurns, maxHistory); err != nil {
 			return err
 		}
 		_, err = tx.ExecContext(ctx, `DELETE FROM sessions WHERE id IN

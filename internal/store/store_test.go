@@ -174,3 +174,15 @@ func TestQuarantine(t *testing.T) {
 		t.Errorf("another agent has %v, %v", other, err)
 	}
 }
+
+func TestAConversationIsBoundedInBytes(t *testing.T) {
+	s, owner := fresh(t), who.Caller{Session: "long"}
+	for _, letter := range []string{"a", "b", "c"} {
+		check(t, s.AddTurn(t.Context(), owner, turnOf(strings.Repeat(letter, maxHistory/3))))
+	}
+	messages, err := messagesOf(t.Context(), s, owner)
+	check(t, err)
+	if len(messages) != 2 || messages[0].Text[0] != 'b' {
+		t.Errorf("%d turns are left, want the last two", len(messages))
+	}
+}
