@@ -39,13 +39,21 @@ func sender(conn net.Conn, runner int) (string, error) {
 		return "", fmt.Errorf("cannot identify the peer: %w", err)
 	}
 	uid := strconv.FormatUint(uint64(peer.Uid), 10)
-	if confined(peer) {
+	if ownChild(peer.Pid) || confined(peer) {
 		return uid, errConfinedPeer
 	}
 	if int(peer.Uid) == runner && runner != os.Getuid() {
 		return uid, errRunnerPeer
 	}
 	return uid, nil
+}
+
+// ownChild reports whether the service started a process. One that looks up names
+// reads a network's answers, and needs unix sockets. The first process of a container
+// cannot tell, as it is the parent of every orphan.
+func ownChild(pid int32) bool {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)) // confined judges one that has gone
+	return os.Getpid() != 1 && bytes.Contains(status, fmt.Appendf(nil, "\nPPid:\t%d\n", os.Getpid()))
 }
 
 // confined reports whether the peer is in a pid namespace beneath ours, as
