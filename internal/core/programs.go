@@ -49,9 +49,25 @@ func Environment(agent *config.Agent) policy.Environment {
 				return steps[i], true
 			}
 		}
-		return "", false
+		return unbuilt(agent, folders, name)
 	}
 	return env
+}
+
+// unbuilt finds a link to a program that the real workspace lacks. The session may
+// have made it, so the link's own path must not pass for an installed program.
+func unbuilt(agent *config.Agent, folders []string, name string) (string, bool) {
+	if !agent.SamePath {
+		return "", false
+	}
+	for _, folder := range folders {
+		if file := hostPath(agent, "", path.Join(folder, name)); file != "" && !config.Inside(file, agent.Workdir()) {
+			if steps := links.Toward(file).In(agent.Workdir()); len(steps) > 0 {
+				return steps[len(steps)-1], true
+			}
+		}
+	}
+	return "", false
 }
 
 // follow resolves the links of a path in a system folder or a mount.

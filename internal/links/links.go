@@ -23,7 +23,16 @@ type Route struct {
 // the project may have been planted.
 func Follow(path string) (Route, bool) {
 	r, err := follow(path)
-	return r, err == nil
+	if err != nil {
+		return Route{}, false
+	}
+	return r, true
+}
+
+// Toward is Follow for a path whose end may not exist yet.
+func Toward(path string) Route {
+	r, _ := follow(path) // it gives the route so far
+	return r
 }
 
 func follow(path string) (Route, error) {
@@ -39,7 +48,7 @@ func follow(path string) (Route, error) {
 		}
 		entry, err := Look(next)
 		if err != nil {
-			return Route{}, err
+			return Route{filepath.Join(next, filepath.Join(rest...)), r.Links}, err
 		}
 		if entry.Mode&fs.ModeSymlink == 0 {
 			r.Real = next
