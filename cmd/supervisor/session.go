@@ -32,7 +32,9 @@ agent, channel, sender, trust, turns, open and last_used.`,
 			heading := []string{"ID", "NAME", "AGENT", "FROM", "TRUST", "TURNS", "LAST USED"}
 			return printList(a, client.List[operator.Session](cmd.Context(), c, "/v1/sessions"), "there are no sessions", heading, func(s operator.Session) []string {
 				used := "now"
-				if !s.LastUsed.IsZero() {
+				if s.LastUsed.IsZero() && !s.Open {
+					used = "-"
+				} else if !s.LastUsed.IsZero() {
 					used = s.LastUsed.Local().Format(time.DateTime)
 				}
 				return []string{s.ID, s.Name, s.Agent, s.Channel + " " + s.Sender, s.Trust.String(), strconv.Itoa(s.Turns), used}
@@ -49,7 +51,8 @@ func newSessionResetCommand(a *app) *cobra.Command {
 		Use:   "reset [flags] [ID | NAME]",
 		Short: "Forget a session's conversation and end its sandbox",
 		Long: `Forget a session's conversation, and end its sandbox, standing approvals and
-attachments. Staged changes and memories stay. A name means one of your own
+attachments. A scratch folder is removed; staged changes and memories stay.
+A name means one of your own
 sessions; an id, from "session list", can mean that of any channel.`,
 		Example: "  supervisor session reset archive\n  supervisor session reset --agent builder --session main\n  supervisor session reset --here --home",
 		Args:    cobra.MaximumNArgs(1),

@@ -87,6 +87,7 @@ func (b *Broker) brief(ctx context.Context, c who.Caller) (calls.Brief, error) {
 func describe(agent *config.Agent) calls.Agent {
 	described := calls.Agent{
 		Name: agent.Name, Workdir: agent.Workdir(), Staged: agent.Access == config.Staged, Empty: agent.Workspace == "",
+		Scratch: agent.Access == config.Scratch,
 		Timeout: agent.Limits.Timeout.String(), Policy: agent.Policy.Describe(), MaxToolOutput: agent.MaxToolOutput,
 	}
 	for _, mount := range agent.Mounts {
@@ -155,7 +156,7 @@ func (d *desk) reset(ctx context.Context, t *ticket, _ calls.None) (calls.None, 
 }
 
 // Reset stops what runs in a session, forgets its conversation and ends its sandbox.
-// Staged changes stay.
+// A scratch folder is removed, and staged changes stay.
 func (b *Broker) Reset(ctx context.Context, caller, by who.Caller) error {
 	// A conversation can outlive its agent, and then has no sandbox.
 	normal, unknown := b.pipeline.Normalize(caller)
@@ -177,7 +178,7 @@ func (b *Broker) Reset(ctx context.Context, caller, by who.Caller) error {
 		return err
 	}
 	if unknown == nil {
-		err = b.pipeline.Reset(ctx, normal)
+		err = b.pipeline.End(ctx, normal)
 	}
 	return err
 }

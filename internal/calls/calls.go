@@ -97,9 +97,9 @@ type Brief struct {
 
 // Agent is what the tools tell a model of its sandbox.
 type Agent struct {
-	Name, Workdir string
-	Staged, Empty bool
-	Mounts        []string
+	Name, Workdir          string
+	Staged, Scratch, Empty bool
+	Mounts                 []string
 	// Timeout and Policy are in words.
 	Timeout, Policy string
 	MaxToolOutput   int

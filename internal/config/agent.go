@@ -16,6 +16,7 @@ import (
 // The values of Agent.Access.
 const (
 	ReadOnly = "read-only"
+	Scratch  = "scratch"
 	Staged   = "staged"
 )
 
@@ -70,6 +71,9 @@ func secretLocations() []string {
 	}
 }
 
+// Writable reports whether commands can change the workspace, as a session sees it.
+func (a *Agent) Writable() bool { return a.Access == Staged || a.Access == Scratch }
+
 // Hidden returns the names that are hidden inside the workspace and mounts.
 func (a *Agent) Hidden() []string {
 	hidden := slices.DeleteFunc(secretLocations(), func(name string) bool {
@@ -90,7 +94,7 @@ func (a *Agent) resolve(l *loader, c *Config) error {
 	return cmp.Or(
 		a.checkEnv(),
 		validName(a.Name),
-		oneOf("access", a.Access, ReadOnly, Staged),
+		oneOf("access", a.Access, ReadOnly, Scratch, Staged),
 		oneOf("home", a.Home, SessionHome, KeptHome),
 		within("max_steps", a.MaxSteps, 1, 10000),
 		within("max_tool_output", a.MaxToolOutput, 100, 1<<20),

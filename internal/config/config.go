@@ -62,6 +62,7 @@ func (m *Model) UnmarshalText(name []byte) error {
 type Service struct {
 	ApprovalTimeout Duration `toml:"approval_timeout"`
 	IdleTimeout     Duration `toml:"idle_timeout"`
+	ScratchTimeout  Duration `toml:"scratch_timeout"`
 	DrainTimeout    Duration `toml:"drain_timeout"`
 	MaxSessions     int      `toml:"max_sessions"`
 	MaxQueue        int      `toml:"max_queue"`
@@ -160,6 +161,7 @@ func (m *Model) resolve(l *loader, base Model) error {
 func (s *Service) resolve() error {
 	s.ApprovalTimeout = cmp.Or(s.ApprovalTimeout, Duration{2 * time.Minute})
 	s.IdleTimeout = cmp.Or(s.IdleTimeout, Duration{15 * time.Minute})
+	s.ScratchTimeout = cmp.Or(s.ScratchTimeout, Duration{7 * 24 * time.Hour})
 	s.DrainTimeout = cmp.Or(s.DrainTimeout, Duration{30 * time.Second})
 	s.MaxSessions = cmp.Or(s.MaxSessions, 1024)
 	s.MaxQueue = cmp.Or(s.MaxQueue, 256)

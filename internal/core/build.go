@@ -39,7 +39,7 @@ func (p *Pipeline) newGeneration(cfg *config.Config) *generation {
 		return gen
 	}
 	for name, agent := range cfg.Agents {
-		if agent.Access == config.Staged || agent.SamePath || agent.Home == config.KeptHome || *cfg.Service.Pool == 0 {
+		if agent.Writable() || agent.SamePath || agent.Home == config.KeptHome || *cfg.Service.Pool == 0 {
 			continue
 		}
 		// A failure here comes again, and is reported, with each request.
@@ -135,7 +135,7 @@ func (p *Pipeline) build(ctx context.Context, s *session, gen *generation, agent
 		spec.Home = p.homeDir(s.key)
 	}
 	// Who the person is, is for their own work on a project, and for no other sender.
-	plan := runner.Plan{Spec: spec, GitIdentity: s.key.Trust == who.HostTrust && (agent.Access == config.Staged || agent.SamePath)}
+	plan := runner.Plan{Spec: spec, GitIdentity: s.key.Trust == who.HostTrust && (agent.Writable() || agent.SamePath)}
 	if spec.Stage != "" {
 		if plan.Stage, err = p.openStage(ctx, s, agent, spec.Repository); err != nil {
 			return nil, err

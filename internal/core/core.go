@@ -147,7 +147,7 @@ func (p *Pipeline) Normalize(c who.Caller) (who.Caller, error) {
 	if len(c.Session) > maxSessionName || escape.Line(c.Session) != c.Session {
 		return c, fault.Errorf("%.40q cannot name a session", c.Session).Hintf("use up to %d bytes of printable text", maxSessionName)
 	}
-	if agent.Access == config.Staged {
+	if agent.Writable() {
 		c.Session = cmp.Or(c.Session, MainSession)
 	}
 	return c, nil

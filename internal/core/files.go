@@ -59,7 +59,7 @@ func (p *Pipeline) WriteFile(ctx context.Context, c who.Caller, approver approva
 	a.decide = func(agent *config.Agent) (policy.Verdict, error) {
 		verdict := policy.Verdict{Rule: agent.Policy.Name() + "/write"}
 		switch {
-		case agent.Access != config.Staged:
+		case !agent.Writable():
 			verdict.Reason = "the workspace is read-only"
 		case len(content) > MaxWrite:
 			verdict.Reason = fmt.Sprintf("the content is over %v; write several smaller files", config.Size(MaxWrite))

@@ -27,8 +27,8 @@ func (p *Pipeline) agentSpec(gen *generation, agent *config.Agent) (runner.Spec,
 		RequireLandlock: cfg.Requires("landlock"),
 		RequireCgroup:   cfg.Requires("cgroup"),
 	}
-	if agent.Access == config.Staged {
-		spec.Stage = perSession
+	if agent.Writable() {
+		spec.Stage = perSession + agent.Access // each kind has a folder of its own
 	}
 	if agent.Home == config.KeptHome {
 		spec.Home = perSession

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"time"
 
@@ -23,8 +24,15 @@ const stagePatience = 3 * time.Second
 
 func (p *Pipeline) stagesDir() string { return filepath.Join(p.Config().StateDir, runner.StagesFolder) }
 
+func (p *Pipeline) stageDir(k sessionKey, scratch bool) string {
+	if scratch {
+		return filepath.Join(p.stagesDir(), runner.ScratchPrefix+k.folder())
+	}
+	return filepath.Join(p.stagesDir(), k.folder())
+}
+
 func (p *Pipeline) stageOf(k sessionKey, agent *config.Agent) runner.Stage {
-	return runner.Stage{Dir: filepath.Join(p.stagesDir(), k.folder()), Hidden: agent.Hidden(), Owner: workspace.Owner{
+	return runner.Stage{Dir: p.stageDir(k, agent.Access == config.Scratch), Hidden: agent.Hidden(), Owner: workspace.Owner{
 		Caller: who.Caller(k), Workspace: workspace.Path(agent.Workspace),
 	}}
 }
@@ -61,7 +69,7 @@ func (p *Pipeline) settle(ctx context.Context, stage runner.Stage) error {
 // must. So the runner cannot put one session's changes in another's name.
 func (p *Pipeline) genuine(stage runner.Stage) bool {
 	key := keyOf(stage.Caller)
-	return stage.Caller == who.Caller(key) && stage.Dir == filepath.Join(p.stagesDir(), key.folder())
+	return stage.Caller == who.Caller(key) && stage.Dir == p.stageDir(key, stage.Scratch())
 }
 
 // Stages returns the stage of every session that has one.
@@ -71,8 +79,9 @@ func (p *Pipeline) Stages() []runner.Stage {
 }
 
 // RecoverStages completes or rolls back each apply or undo that a crash
-// interrupted.
+// interrupted, and removes abandoned scratch folders.
 func (p *Pipeline) RecoverStages() {
+	p.ExpireScratch()
 	for _, stage := range p.Stages() {
 		if !stage.Interrupted {
 			continue
@@ -81,6 +90,11 @@ func (p *Pipeline) RecoverStages() {
 			slog.Warn("cannot recover a staged workspace", "error", err)
 		}
 	}
+}
+
+// shows reports whether the session's sandbox has a stage of the session's mounted.
+func (s *session) shows(stage runner.Stage) bool {
+	return s.box != nil && s.spec.Stage != "" && stage.Scratch() == (s.spec.Stage == perSession+config.Scratch)
 }
 
 // A Stage is a staged workspace that a workspace verb has to itself.
@@ -109,7 +123,11 @@ func (s *Stage) Undo(ctx context.Context, options workspace.Options, announce wo
 
 // Discard is workspace.Stage.Discard.
 func (s *Stage) Discard(ctx context.Context, options workspace.Options, announce workspace.Announce) (workspace.Outcome, error) {
-	return runner.DiscardStage.DoAnnounced(ctx, s.runner, runner.StageWork{Stage: s.Stage, Options: options}, announce)
+	outcome, err := runner.DiscardStage.DoAnnounced(ctx, s.runner, runner.StageWork{Stage: s.Stage, Options: options}, announce)
+	if err == nil && s.Scratch() && len(options.Paths) == 0 {
+		_, err = runner.RemoveStage.Do(ctx, s.runner, s.Dir)
+	}
+	return outcome, err
 }
 
 // StageUse says what a workspace verb does to a stage.
@@ -144,7 +162,7 @@ func (p *Pipeline) WithStage(ctx context.Context, c who.Caller, use StageUse, f 
 	defer cancel()
 	failure := errBusy("its changes cannot be settled")
 	err = p.withSession(waiting, owner, func(s *session) error {
-		if use == ReadStage && s.box != nil && s.spec.Stage != "" && !stage.Interrupted {
+		if use == ReadStage && s.shows(*stage) && !stage.Interrupted {
 			failure = f(&Stage{*stage, p.runner, true}, owner)
 		} else if !s.busy() {
 			s.closeBox()
@@ -158,11 +176,18 @@ func (p *Pipeline) WithStage(ctx context.Context, c who.Caller, use StageUse, f 
 	return failure
 }
 
+var stageID = regexp.MustCompile(`^(` + runner.ScratchPrefix + `)?[0-9a-f]{24}$`)
+
 func (p *Pipeline) findStage(ctx context.Context, c who.Caller, use StageUse) (*runner.Stage, error) {
 	c.Session = cmp.Or(c.Session, MainSession)
-	cfg, dir, stages := p.Config(), filepath.Join(p.stagesDir(), keyOf(c).folder()), p.Stages()
-	if i := slices.IndexFunc(stages, func(s runner.Stage) bool { return s.ID() == c.Session }); i >= 0 {
-		dir = stages[i].Dir
+	cfg := p.Config()
+	named, _ := cfg.AgentOf(c) // a stage can outlive its agent
+	dir := p.stageDir(keyOf(c), named != nil && named.Access == config.Scratch)
+	if stageID.MatchString(c.Session) {
+		stages := p.Stages()
+		if i := slices.IndexFunc(stages, func(s runner.Stage) bool { return s.ID() == c.Session }); i >= 0 {
+			dir = stages[i].Dir
+		}
 	}
 	stage, err := runner.FindStage.Do(ctx, p.runner, dir)
 	if stage.Dir = dir; err == nil && !p.genuine(stage) {
@@ -176,8 +201,11 @@ func (p *Pipeline) findStage(ctx context.Context, c who.Caller, use StageUse) (*
 	if unknown != nil {
 		agent = nil
 	}
-	staged := agent != nil && agent.Access == config.Staged
+	staged := agent != nil && agent.Writable()
 	switch {
+	case use == WriteStage && stage.Scratch():
+		return nil, fault.Conflict.Of(fault.New("a scratch folder is never applied").
+			Hint("take files out with supervisor cp, or use an agent with access = \"staged\""))
 	case err != nil && staged && (c.Session == MainSession || use == ReadStage):
 		return new(p.stageOf(keyOf(c), agent)), nil // an empty one
 	case err != nil && staged:
@@ -186,7 +214,7 @@ func (p *Pipeline) findStage(ctx context.Context, c who.Caller, use StageUse) (*
 	case err != nil:
 		return nil, fault.Conflict.Of(fault.Errorf("the agent %s has no staged workspace", c.Agent).
 			Hint("set access = \"staged\" for it, or give --agent or --here"))
-	case use == WriteStage && (!staged || agent.Workspace != string(stage.Workspace)):
+	case use == WriteStage && (!staged || agent.Access != config.Staged || agent.Workspace != string(stage.Workspace)):
 		return nil, fault.Conflict.Of(fault.Errorf("%v is no longer staged for the agent %s", stage.Workspace, c.Agent).
 			Hint("set its workspace and access back, or discard the changes"))
 	}

@@ -143,7 +143,7 @@ func (f *failure) readOnly() string {
 		switch {
 		case !f.inWorkspace(file):
 			return fmt.Sprintf("%.200s is among the system's files, which no key makes writable; write in /tmp or a staged workspace", file)
-		case f.agent.Workspace == "":
+		case f.agent.Workspace == "" && !f.agent.Writable():
 			return fmt.Sprintf("there is no workspace to write in; set %s, and %s = \"staged\"", f.key("workspace"), f.key("access"))
 		case f.agent.Access == config.ReadOnly:
 			return fmt.Sprintf("the workspace is read-only; set %s = \"staged\"", f.key("access"))

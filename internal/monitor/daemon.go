@@ -109,6 +109,7 @@ func (d *daemon) serve(ctx context.Context, listener *socket.Listener, hangups <
 	if interval, err := sd.SdWatchdogEnabled(false); err == nil && interval > 0 {
 		watchdog = time.Tick(interval / 3)
 	}
+	hourly := time.Tick(time.Hour)
 	var lost <-chan struct{}
 	if d.runner != nil {
 		lost = d.runner.Lost()
@@ -125,6 +126,8 @@ func (d *daemon) serve(ctx context.Context, listener *socket.Listener, hangups <
 		case <-hangups:
 			// Reload logs and records a failure, and there is nobody else to tell.
 			_, _ = d.Reload(who.Caller{Channel: "signal"})
+		case <-hourly:
+			go d.api.Pipeline.ExpireScratch()
 		case <-watchdog:
 			// Neither a deadlocked pipeline nor a hung runner may look alive.
 			d.api.Pipeline.Sessions()

@@ -15,7 +15,7 @@ import (
 )
 
 // Session is one line of GET /v1/sessions: a named session that has a
-// conversation, is open in the pipeline, or both.
+// conversation or a scratch folder, or is open in the pipeline.
 type Session struct {
 	ID       string    `json:"id"`
 	Name     string    `json:"name"`
@@ -55,8 +55,14 @@ func (a *API) namedSessions(ctx context.Context) ([]Session, error) {
 		i, ok := index[open.Caller]
 		if !ok {
 			i, list = len(list), append(list, newSession(open.Caller))
+			index[open.Caller] = i
 		}
 		list[i].Open, list[i].LastUsed = true, cmp.Or(open.LastUsed.UTC(), list[i].LastUsed)
+	}
+	for _, stage := range a.Pipeline.Stages() {
+		if _, listed := index[stage.Caller]; stage.Scratch() && !listed {
+			list = append(list, newSession(stage.Caller))
+		}
 	}
 	return list, nil
 }

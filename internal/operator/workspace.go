@@ -99,7 +99,7 @@ func somePaths(paths []workspace.Path) string {
 
 func (a *API) waitingStages(context.Context) (waiting []api.Waiting, _ error) {
 	for _, s := range a.Pipeline.Stages() {
-		if s.Pending {
+		if s.Pending && !s.Scratch() {
 			waiting = append(waiting, api.Waiting{
 				Kind: "workspace", ID: s.ID(), Command: "supervisor workspace diff --session " + s.ID(),
 				Summary: fmt.Sprintf("%s: changes to %v in the session %s of %s", s.Agent, s.Workspace, s.Session, s.From()),

@@ -36,6 +36,7 @@ const (
 	lastName    = "last.json"
 	savedPrefix = "saved-"
 	trashPrefix = "trash-"
+	emptyName   = "empty"
 
 	repositoryName = "repository"
 )
@@ -191,7 +192,7 @@ func (s *Stage) open() (t trees, err error) {
 	if t.stage, err = openFolder(s.Dir, true); err == nil {
 		t.upper, err = t.stage.sub(upperName)
 	}
-	if err == nil {
+	if err == nil && s.Workspace != "" {
 		if t.host, err = openFolder(string(s.Workspace), false); err != nil {
 			err = fault.Errorf("cannot use the workspace: %w", err).Hint("put the folder back, or correct the agent's workspace")
 		}

@@ -65,6 +65,9 @@ func (l *local) Start(ctx context.Context, plan Plan) (Box, error) {
 	if plan.Stage != nil {
 		box.stage = plan.Stage.open()
 		spec.Stage, spec.RepositoryStage = box.stage.Dir, box.stage.RepositoryDir()
+		if spec.Workspace, err = box.stage.Lower(); err != nil {
+			return nil, err
+		}
 	}
 	if plan.GitIdentity {
 		spec.Files = gitconfig.Files(ctx, spec.Workspace)

@@ -57,7 +57,7 @@ func (t Tool) Call(ctx context.Context, args agent.Args) (string, error) {
 func (k Kit) Tools() []Tool {
 	all := []Tool{k.shell(), k.hostStatus(), k.listFiles(), k.readFile(), k.writeFile(), k.remember()}
 	return slices.DeleteFunc(all, func(t Tool) bool {
-		return !slices.Contains(k.Pass.Tools, t.spec.Name) || t.spec.Name == config.ToolWriteFile && !k.Agent.Staged
+		return !slices.Contains(k.Pass.Tools, t.spec.Name) || t.spec.Name == config.ToolWriteFile && !k.Agent.Staged && !k.Agent.Scratch
 	})
 }
 
@@ -83,6 +83,8 @@ func (k Kit) Folders() string {
 	switch {
 	case k.Agent.Staged:
 		text += ". You may change it: a person reviews the changes before they reach the real folder."
+	case k.Agent.Scratch:
+		text += ". You may change it: it is this session's own, and the changes reach no real folder."
 	case k.Agent.Empty:
 		text += ", which is empty and read-only."
 	default:

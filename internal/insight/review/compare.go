@@ -61,7 +61,9 @@ func compare(old, next *config.Config) (Changes, *config.Config) {
 	c.table(field{old: reflect.ValueOf(old).Elem(), next: reflect.ValueOf(next).Elem(), both: reflect.ValueOf(c.both).Elem()})
 	for _, agent := range c.both.Agents {
 		if agent.Workspace == "" {
-			agent.Access, agent.SamePath = config.ReadOnly, false
+			if agent.SamePath = false; agent.Access == config.Staged {
+				agent.Access = config.ReadOnly
+			}
 		}
 		agent.Egress = slices.DeleteFunc(slices.Clone(agent.Egress), func(e config.Egress) bool {
 			_, kept := c.both.Credentials[e.Credential]

@@ -29,7 +29,7 @@ func classes() map[string]class {
 		{(*comparer).grant, "Agent.workspace Agent.same_path Agent.debug Socket.group Model.api_key_file Hook.reply_chat"},
 		{(*comparer).grants, "Agent.mounts Agent.etc Agent.gpus Listener.allowed_hosts Telegram.allow Telegram.owners"},
 		{(*comparer).restrictions, "Config.require"},
-		{choice(config.ReadOnly, config.Staged), "Agent.access"},
+		{choice(config.ReadOnly, config.Scratch, config.Staged), "Agent.access"},
 		{choice(config.SessionHome, config.KeptHome), "Agent.home"},
 		{choice(config.UnknownIgnore, config.UnknownPair), "Telegram.unknown"},
 		{(*comparer).listen, "Listener.listen"},
@@ -40,7 +40,7 @@ func classes() map[string]class {
 		// checked as before.
 		{(*comparer).neutral, `Model.name Model.protocol Model.max_tokens Model.context Model.timeout Model.reasoning_effort
 			Agent.instructions_file Agent.max_tool_output Service.approval_timeout Service.idle_timeout
-			Service.drain_timeout Service.pool Audit.segment_size Socket.path Telegram.pairing_timeout`},
+			Service.scratch_timeout Service.drain_timeout Service.pool Audit.segment_size Socket.path Telegram.pairing_timeout`},
 		{(*comparer).instructions, "Agent.instructions"},
 		{(*comparer).stateDir, "Config.state_dir"},
 		{(*comparer).model, "Config.model Agent.model"},

@@ -153,7 +153,7 @@ func quote(word string) string {
 
 func decide(agent *config.Agent, r audit.Record) policy.Decision {
 	switch tool := r.Tool; {
-	case agent == nil || tool == config.ToolWriteFile && agent.Access != config.Staged:
+	case agent == nil || tool == config.ToolWriteFile && !agent.Writable():
 		return policy.Deny
 	case tool == config.ToolWriteFile:
 		return agent.Policy.Write()
