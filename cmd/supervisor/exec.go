@@ -57,15 +57,16 @@ func (a *app) execute(ctx context.Context, c *client.Client, request api.ExecReq
 	stdout, flushStdout := asText(os.Stdout)
 	stderr, flushStderr := asText(os.Stderr)
 	handlers := client.Handlers{Stdin: os.Stdin, Stdout: stdout, Stderr: stderr, Notice: warn}
-	if asker := findPerson(request.Stdin); asker != nil {
-		request.Prompt, handlers.Approve = true, asker.approve
-	}
 	var allOut, allErr strings.Builder
 	if a.json {
 		handlers.Stdout, handlers.Stderr = &allOut, &allErr
 	}
+	settle := func() error { return nil }
+	if asker := findPerson(request.Stdin); asker != nil {
+		request.Prompt, settle = true, asker.share(ctx, &handlers)
+	}
 	result, err := client.Stream[core.Result](ctx, c, "/v1/exec", request, handlers)
-	if err = cmp.Or(err, flushStdout(), flushStderr()); err != nil && (!a.json || ctx.Err() != nil) {
+	if err = cmp.Or(err, settle(), flushStdout(), flushStderr()); err != nil && (!a.json || ctx.Err() != nil) {
 		return err
 	} else if err != nil {
 		warn(err.Error())

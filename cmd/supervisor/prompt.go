@@ -9,6 +9,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
@@ -22,7 +23,19 @@ type person struct {
 	out io.Writer
 	// turn is held from a question until its reply.
 	turn sync.Mutex
+	// output is that of a command which shares the terminal.
+	output gate
+	// makeRoom, if set, takes the terminal from that command for a question.
+	makeRoom func(matter string) (giveBack func(), err error)
+	// withdrawn is when a question last went away unanswered.
+	withdrawn time.Time
 }
+
+const ctrlC = 0x03
+
+// afterWithdrawal keeps an answer that was meant for one question from reaching
+// another that takes its place.
+const afterWithdrawal = 2 * time.Second
 
 func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 
@@ -56,12 +69,27 @@ func (p *person) decide(ctx context.Context, matter, choices string) string {
 	p.turn.Lock()
 	defer p.turn.Unlock()
 	tty, ok := p.in.(*os.File)
+	select {
+	case <-time.After(afterWithdrawal - time.Since(p.withdrawn)):
+	case <-ctx.Done():
+	}
 	if !ok || ctx.Err() != nil {
 		return ""
 	}
+	p.output.shut()
+	defer p.output.open()
+	var err error
+	if p.makeRoom != nil {
+		var giveBack func()
+		if giveBack, err = p.makeRoom(matter); err == nil {
+			defer giveBack()
+		}
+	}
+	if err == nil {
+		_, err = fmt.Fprint(p.out, matter)
+	}
 	// Showing can take long, so the input is dropped once that is done. TCSBRK
 	// with 1 is tcdrain.
-	_, err := fmt.Fprint(p.out, matter)
 	for _, step := range [][2]int{{unix.TCSBRK, 1}, {unix.TCFLSH, unix.TCIFLUSH}} {
 		for again := err == nil; again; again = errors.Is(err, unix.EINTR) && ctx.Err() == nil {
 			err = unix.IoctlSetInt(int(tty.Fd()), uint(step[0]), step[1])
@@ -72,6 +100,9 @@ func (p *person) decide(ctx context.Context, matter, choices string) string {
 		return ""
 	}
 	reply, _ := p.reply(ctx, " "+choices+" ")
+	if ctx.Err() != nil {
+		p.withdrawn = time.Now()
+	}
 	return strings.ToLower(reply)
 }
 
@@ -103,6 +134,8 @@ func readLine(in io.Reader, ready func() error) (string, error) {
 		}
 		if _, err := io.ReadFull(in, b); err != nil || b[0] == '\n' || b[0] == '\r' {
 			return line.String(), err
+		} else if b[0] == ctrlC {
+			return "", context.Canceled
 		}
 	}
 }

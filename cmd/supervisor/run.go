@@ -25,9 +25,10 @@ func newRunCommand(a *app) *cobra.Command {
 limit on time or output. On a terminal it gets a terminal of its own; otherwise
 its input and output are passed on. The exit codes are those of exec.
 
-What the program executes is bounded by the sandbox and by the policy's children
-key. Those commands are neither approved nor recorded one by one.`,
-		Example: `  supervisor run --agent coder -- bash
+Under a policy that checks children, as that of --here does, each program that it
+starts is decided and recorded too, and a question interrupts its screen.`,
+		Example: `  supervisor run --here -- codex
+  supervisor run --agent coder -- bash
   supervisor run --yes -- python3 agent.py`,
 		Annotations: map[string]string{passesExitCode: ""},
 	}
@@ -47,13 +48,14 @@ key. Those commands are neither approved nor recorded one by one.`,
 		if !isTerminal(os.Stdin) || !isTerminal(os.Stdout) {
 			return a.execute(ctx, c, request)
 		}
-		screen := newRelay(ctx)
-		request.Terminal, request.Term = screen.size(), os.Getenv("TERM")
+		asker := findPerson(false)
+		terminal := newRelay(ctx, asker)
+		request.Terminal, request.Term = terminal.size(), os.Getenv("TERM")
 		request.Prompt = true
-		result, err := client.Stream[core.Result](ctx, c, "/v1/exec", request, client.Handlers{
-			Stdin: screen, Stdout: screen, Resize: screen.sizes, Notice: warn, Approve: findPerson(false).approve,
-		})
-		if err = errors.Join(err, screen.close()); err != nil {
+		handlers := client.Handlers{Stdin: terminal, Stdout: terminal, Resize: terminal.sizes, Notice: warn}
+		settle := asker.share(ctx, &handlers)
+		result, err := client.Stream[core.Result](ctx, c, "/v1/exec", request, handlers)
+		if err = errors.Join(err, settle(), terminal.close()); err != nil {
 			return err
 		}
 		reportResult(result)

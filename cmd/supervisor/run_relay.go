@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -20,25 +21,34 @@ import (
 // A relay joins the caller's terminal to a sandboxed program's. The terminal
 // turns raw only when the program starts, after any approval prompt.
 type relay struct {
-	ctx   context.Context
-	stop  context.CancelFunc
-	sizes chan wire.Size
-	keys  chan []byte
+	ctx    context.Context
+	stop   context.CancelFunc
+	person *person
+	sizes  chan wire.Size
+	redraw chan struct{}
 
 	start    sync.Once
 	cooked   *term.State
 	startErr error
-	// commanded is whether the program has sent more than text.
-	commanded bool
+	screen   screen
 }
 
-func newRelay(ctx context.Context) *relay {
-	r := &relay{sizes: make(chan wire.Size), keys: make(chan []byte)}
+func newRelay(ctx context.Context, p *person) *relay {
+	r := &relay{person: p, sizes: make(chan wire.Size), redraw: make(chan struct{}, 1), screen: screen{modes: map[string]byte{}}}
 	r.ctx, r.stop = context.WithCancel(ctx)
+	p.makeRoom = r.makeRoom
 	resized := make(chan os.Signal, 1)
 	signal.Notify(resized, syscall.SIGWINCH)
 	go func() {
-		for range resized {
+		for {
+			select {
+			case <-resized:
+			case <-r.redraw: // Programs draw afresh when their size changes, once it has held still.
+				narrower := *r.size()
+				narrower.Cols--
+				r.sizes <- narrower
+				time.Sleep(300 * time.Millisecond)
+			}
 			r.sizes <- *r.size()
 		}
 	}()
@@ -54,92 +64,110 @@ func (*relay) size() *wire.Size {
 }
 
 func (r *relay) begin() error {
-	r.start.Do(func() {
-		if r.cooked, r.startErr = term.MakeRaw(unix.Stdin); r.startErr == nil {
-			go r.readKeys()
-		}
-	})
+	r.start.Do(func() { r.cooked, r.startErr = term.MakeRaw(unix.Stdin) })
 	return r.startErr
 }
 
-func (r *relay) readKeys() {
-	defer close(r.keys)
-	for {
-		typed := make([]byte, 4096)
-		n, err := os.Stdin.Read(typed)
-		if err != nil {
-			return
-		}
-		r.keys <- typed[:n]
-	}
-}
-
-// Read needs room for all that one read of the terminal gives.
 func (r *relay) Read(p []byte) (int, error) {
-	if err := r.begin(); err != nil {
+	r.person.turn.Lock()
+	err := r.begin()
+	r.person.turn.Unlock()
+	if err != nil {
 		return 0, err
 	}
-	select {
-	case typed, ok := <-r.keys:
-		if ok {
-			return copy(p, typed), nil
-		}
-	case <-r.ctx.Done():
-	}
-	return 0, io.EOF
+	return keyReader{r.ctx, r.person}.Read(p)
 }
 
 func (r *relay) Write(p []byte) (int, error) {
 	if err := r.begin(); err != nil {
 		return 0, err
 	}
-	const enquiry, escape, firstC1, lastC1 = 0x05, 0x1b, 0x80, 0x9f
-	for _, b := range p {
-		r.commanded = r.commanded || b == enquiry || b == escape || firstC1 <= b && b <= lastC1
-	}
+	r.screen.follow(p)
 	return os.Stdout.Write(p)
+}
+
+// makeRoom takes the terminal from the program for a question.
+func (r *relay) makeRoom(matter string) (giveBack func(), err error) {
+	if r.cooked == nil {
+		return func() {}, nil
+	}
+	raw, err := unix.IoctlGetTermios(unix.Stdin, unix.TCGETS)
+	if err != nil {
+		return nil, err
+	}
+	size, rows := r.size(), 2
+	for line := range strings.Lines(matter) {
+		rows += 1 + len(line)/int(size.Cols)
+	}
+	enter, leave, redraw := r.screen.makeRoom(rows <= int(size.Rows))
+	if _, err := io.WriteString(os.Stdout, enter); err != nil {
+		return nil, err
+	}
+	if r.screen.commanded {
+		discardReplies()
+	}
+	// Lines can be edited, and Ctrl-C ends the question but not the program.
+	asking := *raw
+	asking.Iflag, asking.Oflag, asking.Lflag = raw.Iflag|unix.ICRNL, raw.Oflag|unix.OPOST, raw.Lflag|unix.ICANON|unix.ECHO
+	asking.Cc[unix.VEOL] = ctrlC
+	giveBack = func() {
+		// A terminal that fails here fails for the program's next output too.
+		_ = unix.IoctlSetTermios(unix.Stdin, unix.TCSETS, raw)
+		_, _ = io.WriteString(os.Stdout, leave)
+		if redraw && len(r.redraw) == 0 {
+			r.redraw <- struct{}{}
+		}
+	}
+	if err := unix.IoctlSetTermios(unix.Stdin, unix.TCSETS, &asking); err != nil {
+		giveBack()
+		return nil, err
+	}
+	return giveBack, nil
 }
 
 // close gives the terminal back as it was.
 func (r *relay) close() error {
 	r.stop()
+	r.person.turn.Lock()
+	defer r.person.turn.Unlock()
 	r.start.Do(func() { r.startErr = io.EOF })
 	if r.cooked == nil {
 		return nil
 	}
-	if r.commanded {
-		r.discardReplies()
+	if r.screen.commanded {
+		if _, err := io.WriteString(os.Stdout, r.screen.reset()); err == nil {
+			discardReplies()
+		}
 	}
 	return errors.Join(unix.IoctlSetInt(unix.Stdin, unix.TCFLSH, unix.TCIFLUSH), term.Restore(unix.Stdin, r.cooked))
 }
 
-// discardReplies keeps a program from typing into the caller's shell by way of
-// the terminal, which answers queries as if with keys. It ends any unfinished
-// sequence, turns off the modes in which the terminal reports by itself, and
-// drops all input up to the answer to a query of its own.
-func (r *relay) discardReplies() {
+// discardReplies keeps a program from typing into a question or the caller's
+// shell by way of the terminal, which answers queries as if with keys. It drops
+// all input up to the answer to a query of its own. The terminal must be raw, and
+// its modes that report by themselves off.
+func discardReplies() {
 	const (
-		reset          = "\x18\x1b\\\x1b[?9;1000;1002;1003;1004;1006;1015;2004;2031;2048l\x1b[0m\x1b[?25h"
 		query, answer  = "\x1b[5n", "\x1b[0n"
 		patience, lull = time.Second, 100 * time.Millisecond
 	)
-	if _, err := io.WriteString(os.Stdout, reset+query); err != nil {
+	if _, err := io.WriteString(os.Stdout, query); err != nil {
 		return
 	}
 	// The program may have asked the same, so only a lull proves an answer last.
 	var tail []byte
+	typed := make([]byte, 4096)
 	for wait := patience; ; {
-		select {
-		case typed, ok := <-r.keys:
-			if !ok {
-				return
-			}
-			tail, wait = append(tail[max(0, len(tail)-len(answer)):], typed...), patience
-			if bytes.HasSuffix(tail, []byte(answer)) {
-				wait = lull
-			}
-		case <-time.After(wait):
+		if more, _ := typedWithin(os.Stdin, wait); !more {
 			return
+		}
+		n, err := os.Stdin.Read(typed)
+		if err != nil {
+			return
+		}
+		tail, wait = append(tail[max(0, len(tail)-len(answer)):], typed[:n]...), patience
+		if bytes.HasSuffix(tail, []byte(answer)) {
+			wait = lull
 		}
 	}
 }

@@ -17,7 +17,9 @@ import (
 type stream struct {
 	*wire.Conn
 	// ctx ends when the client goes away.
-	ctx     context.Context
+	ctx context.Context
+	// asking holds a token while a question is open, since they share answers.
+	asking  chan struct{}
 	answers chan wire.Answer
 	input   chan wire.Frame
 	resizes chan core.TerminalSize
@@ -40,7 +42,7 @@ func serveStream[T any](ctx context.Context, w http.ResponseWriter, serve func(*
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	s := &stream{
-		Conn: wire.NewConn(conn, buffered, 2*wire.ChunkSize), ctx: ctx,
+		Conn: wire.NewConn(conn, buffered, 2*wire.ChunkSize), ctx: ctx, asking: make(chan struct{}, 1),
 		answers: make(chan wire.Answer, 1), input: make(chan wire.Frame, 1), resizes: make(chan core.TerminalSize, 16),
 		detach: make(chan struct{}),
 	}
@@ -132,6 +134,13 @@ func sendEvent[T any](s *stream, event T) error {
 // approver asks the person at the client.
 func (s *stream) approver(by string) approval.Approver {
 	return approval.Func(func(ctx context.Context, request approval.Request) approval.Answer {
+		withdrawn := approval.Answer{Reason: "the request was withdrawn before anybody answered"}
+		select {
+		case s.asking <- struct{}{}:
+			defer func() { <-s.asking }()
+		case <-ctx.Done():
+			return withdrawn
+		}
 		err := s.Send(wire.Frame{Approval: &request})
 		for err == nil {
 			select {
@@ -145,8 +154,9 @@ func (s *stream) approver(by string) approval.Approver {
 				return approval.Answer{Choice: answer.Choice, By: by, Via: approval.ViaTerminal}
 			case <-ctx.Done():
 				err = ctx.Err()
+				_ = s.Send(wire.Frame{Withdrawn: request.ID})
 			}
 		}
-		return approval.Answer{Reason: "the request was withdrawn before anybody answered"}
+		return withdrawn
 	})
 }

@@ -41,6 +41,8 @@ type Frame struct {
 	Stderr   []byte            `json:"stderr,omitempty"`
 	Notice   string            `json:"notice,omitempty"`
 	Approval *approval.Request `json:"approval,omitempty"`
+	// Withdrawn is the id of an Approval that no longer needs an answer.
+	Withdrawn string `json:"withdrawn,omitempty"`
 	// Read asks for one Stdin or EOF frame. Input is sent only on demand, so
 	// the service always reads on and notices a client that has gone.
 	Read bool `json:"read,omitempty"`

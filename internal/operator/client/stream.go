@@ -23,7 +23,8 @@ type Handlers struct {
 	Stdout, Stderr io.Writer
 	Notice         func(text string)
 	Event          func(event json.RawMessage) error
-	// Approve asks a person. Its context ends with the stream.
+	// Approve asks a person. Its context ends with the stream, or when the
+	// question is withdrawn.
 	Approve func(ctx context.Context, request approval.Request) approval.Choice
 	// Resize carries the sizes that the client's terminal takes.
 	Resize <-chan wire.Size
@@ -48,6 +49,8 @@ func Stream[Out, In any](ctx context.Context, c *Client, path string, in In, h H
 	if h.Resize != nil {
 		go h.sendSizes(open, conn)
 	}
+	// The service has one question open at a time.
+	withdraw := func() {}
 	for {
 		frame, err := conn.Receive()
 		switch {
@@ -57,17 +60,20 @@ func Stream[Out, In any](ctx context.Context, c *Client, path string, in In, h H
 			return out, errors.New(frame.Error)
 		case frame.Result != nil:
 			return out, json.Unmarshal(frame.Result, &out)
+		case frame.Withdrawn != "":
+			withdraw()
+		case frame.Approval != nil:
+			withdraw = h.ask(open, conn, *frame.Approval)
 		}
-		if err := h.handle(open, conn, frame); err != nil {
+		if err := h.handle(conn, frame); err != nil {
 			return out, err
 		}
 	}
 }
 
-// handle starts a goroutine for whatever waits on a person or on input, so
-// that output and the end of the stream still get through. Those goroutines
-// ignore a failed send, which Receive meets too.
-func (h Handlers) handle(ctx context.Context, conn *wire.Conn, frame wire.Frame) (err error) {
+// handle, like ask, waits in a goroutine, so that output and the end of the
+// stream still get through. Both ignore a failed send, which Receive meets too.
+func (h Handlers) handle(conn *wire.Conn, frame wire.Frame) (err error) {
 	switch {
 	case frame.Stdout != nil && h.Stdout != nil:
 		_, err = h.Stdout.Write(frame.Stdout)
@@ -79,16 +85,23 @@ func (h Handlers) handle(ctx context.Context, conn *wire.Conn, frame wire.Frame)
 		err = h.Event(frame.Event)
 	case frame.Read:
 		go func() { _ = conn.Send(h.input()) }()
-	case frame.Approval != nil:
-		go func() {
-			answer := wire.Answer{ID: frame.Approval.ID}
-			if h.Approve != nil {
-				answer.Choice = h.Approve(ctx, *frame.Approval)
-			}
-			_ = conn.Send(wire.Frame{Answer: &answer})
-		}()
 	}
 	return err
+}
+
+func (h Handlers) ask(ctx context.Context, conn *wire.Conn, request approval.Request) (withdraw func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		defer cancel()
+		answer := wire.Answer{ID: request.ID}
+		if h.Approve != nil {
+			answer.Choice = h.Approve(ctx, request)
+		}
+		if ctx.Err() == nil {
+			_ = conn.Send(wire.Frame{Answer: &answer})
+		}
+	}()
+	return cancel
 }
 
 func (h Handlers) input() wire.Frame {
