@@ -12,7 +12,7 @@ export GO VERSION
 # libcontainer, libseccomp and SQLite are partly C.
 export CGO_ENABLED := 1
 
-.PHONY: build test lint demo apparmor bench stress fuzz test-layers test-projects test-ollama test-mcp test-arm64 deb install uninstall clean help
+.PHONY: build test lint demo apparmor bench stress fuzz test-layers test-projects test-ollama test-mcp test-agents test-arm64 deb install uninstall clean help
 # Targets install packages and share the machine's cores; none gains from -j.
 .NOTPARALLEL:
 
@@ -59,6 +59,10 @@ test-ollama: build ## drive the binary against a real Ollama server
 
 test-mcp: build ## drive the MCP server with the MCP Inspector's CLI
 	scripts/with-tool mcp-inspector $(GO) test -tags inspector -count=1 -v $(TESTFLAGS) ./tests/inspector
+
+test-agents: build ## run other people's coding agents in the sandbox (AGENTS=ci for two, or AGENTS='codex aider')
+	@scripts/need test agents
+	tests/agents/run $(AGENTS)
 
 test-arm64: ## install the arm64 package in an emulated machine and test it there
 	@scripts/need arm64

@@ -27,8 +27,9 @@ func TestHereNeedsNoConfiguration(t *testing.T) {
 		in.Write(project+"/Makefile", "test:\n\t@greet >out; pwd; ls -A ..; echo warm >>~/cache; cat ~/cache\n")
 		in.Mkdir("home/second")
 
-		runIn(in, project, "exec", "--here", "--", "make", "test").WantCode(t, 126)
-		out := runIn(in, project, "exec", "--here", "--yes", "--", "make", "test").Want(t, 0, in.Path(project)+"\nmy project é\nsdk\nwarm\n")
+		runIn(in, project, "exec", "--here", "--preset", "develop", "--", "make", "test").WantCode(t, 126)
+		runIn(in, project, "exec", "--here", "-c", "cd . && git push").WantCode(t, 126).WantError(t, "needs approval")
+		out := runIn(in, project, "exec", "--here", "--", "make", "test").Want(t, 0, in.Path(project)+"\nmy project é\nsdk\nwarm\n")
 		wantIn(t, out.Stderr, "showing read-only", in.Path("home/sdk/kit/bin"))
 		here(in, project, "cat out ~/cache").Want(t, 0, "hello\nwarm\n")
 		here(in, "home/second", "ls . ~").Want(t, 0, ".:\n\n/home/kept:\n")
@@ -49,6 +50,8 @@ func TestHereNeedsNoConfiguration(t *testing.T) {
 
 		wantIn(t, runIn(in, project, "init", "--preset", "develop").WantCode(t, 0).Stdout, in.Path("home/sdk/kit/bin"))
 		in.Run("exec", "--yes", "--", "sh", "-c", "greet; pwd").Want(t, 0, "hello\n"+in.Path(project)+"\n")
+		runIn(in, project, "init", "--config", in.Path("agent.toml"), "--preset", "coding-agent").WantCode(t, 0)
+		in.Run("exec", "--config", in.Path("agent.toml"), "-c", "cd /tmp && greet").Want(t, 0, "hello\n")
 	})
 }
 

@@ -89,7 +89,7 @@ func TestReviewReplaysWhatRanHere(t *testing.T) {
 	}
 	// A folder's agent has a policy of its own, and goes with the agent that it starts from.
 	wantIn(t, review("[agents.coder]\npolicy = 'develop'\n"), `"requests":1,"flipped":0`)
-	wantIn(t, review("[agents.default]\n"), `"flipped":1`, `"agent":"coder@`+in.Path("project"), `"from":"ask","to":"deny"`)
+	wantIn(t, review("[agents.default]\n"), `"flipped":1`, `"agent":"coder@`+in.Path("project"), `"from":"allow","to":"deny"`)
 }
 
 func TestDoctorWithEveryKeyOn(t *testing.T) {
