@@ -94,7 +94,7 @@ func (a *Agent) resolve(l *loader, c *Config) error {
 	return cmp.Or(
 		a.checkEnv(),
 		validName(a.Name),
-		oneOf("access", a.Access, ReadOnly, Scratch, Staged),
+		oneOf("access", a.Access, ReadOnly, Staged, Scratch),
 		oneOf("home", a.Home, SessionHome, KeptHome),
 		within("max_steps", a.MaxSteps, 1, 10000),
 		within("max_tool_output", a.MaxToolOutput, 100, 1<<20),
