@@ -20,8 +20,7 @@ func TestFoldersThatAreHardToWalkCountTowardsALimit(t *testing.T) {
 			if err != nil {
 				return err
 			}
-			defer os.RemoveAll(dir)
-			defer os.Chmod(dir+"/a", 0o700) //nolint:errcheck // for the removal
+			defer func() { _, _ = os.Chmod(dir+"/a", 0o700), os.RemoveAll(dir) }()
 			root, err := os.OpenRoot(dir)
 			if err != nil {
 				return err
