@@ -14,8 +14,11 @@ import (
 var layers = [][]string{
 	{"policy", "sandbox", "audit"},
 	{"internal/core"},
-	{"agent"},
-	{"internal/gateway/channel"},
+	{"internal/api"},
+	{"internal/calls"},
+	{"internal/broker", "agent"},
+	{"internal/operator"},
+	{"internal/monitor", "internal/gateway"},
 	{"cmd"},
 }
 
@@ -74,5 +77,40 @@ func TestImportsOfTheSandboxAreThePipelines(t *testing.T) {
 	}
 	if !slices.Equal(importers, []string{"internal/core/runner"}) {
 		t.Errorf("the sandbox is imported by %v, want only internal/core/runner", importers)
+	}
+}
+
+// The gateway's packages reach the monitor's only as calls. MCP is a client of the
+// socket like any verb.
+func TestImportsOfTheGatewayHoldNoAuthority(t *testing.T) {
+	for pkg, imports := range listPackages(t, "Imports") {
+		for _, imported := range imports {
+			_, from := layerOf(pkg)
+			_, to := layerOf(imported)
+			if from == "internal/gateway" && (to == "internal/broker" || to == "internal/operator" && imported != "internal/operator/client") {
+				t.Errorf("%s imports %s", pkg, imported)
+			}
+		}
+	}
+}
+
+func TestImportsOfTheMonitorReadNothingFromANetwork(t *testing.T) {
+	libraries := func(pkg string) []string {
+		out, err := exec.Command("go", "list", "-deps", "agent-supervisor/"+pkg).Output()
+		harness.Check(t, err)
+		return strings.Fields(string(out))
+	}
+	monitor, binary := libraries("internal/monitor"), libraries("cmd/supervisor")
+	for _, banned := range []string{
+		"github.com/PaulSonOfLars/gotgbot", "github.com/sashabaranov/go-openai", "github.com/modelcontextprotocol",
+		"agent-supervisor/agent", "agent-supervisor/internal/gateway", "connectrpc.com", "html", "golang.org/x/net/html",
+	} {
+		is := func(pkg string) bool { return strings.HasPrefix(pkg+"/", banned+"/") }
+		if i := slices.IndexFunc(monitor, is); i >= 0 {
+			t.Errorf("the monitor depends on %s", monitor[i])
+		}
+		if strings.HasPrefix(banned, "github.com") && !slices.ContainsFunc(binary, is) {
+			t.Errorf("nothing uses %s, so this test must name what took its place", banned)
+		}
 	}
 }

@@ -50,9 +50,9 @@ func newSessionResetCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "reset [flags] [ID | NAME]",
 		Short: "Forget a session's conversation and end its sandbox",
-		Long: `Forget a session's conversation, and end its sandbox, standing approvals and
-attachments. A scratch folder is removed; staged changes and memories stay.
-A name means one of your own
+		Long: `Stop what runs in a session, forget its conversation, and end its sandbox, standing
+approvals and attachments. A scratch folder is removed; staged changes and memories
+stay. A name means one of your own
 sessions; an id, from "session list", can mean that of any channel.`,
 		Example: "  supervisor session reset archive\n  supervisor session reset --agent builder --session main\n  supervisor session reset --here --home",
 		Args:    cobra.MaximumNArgs(1),

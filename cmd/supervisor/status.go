@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"agent-supervisor/internal/insight"
 	"agent-supervisor/internal/operator"
 	"agent-supervisor/internal/operator/client"
 )
@@ -57,11 +58,15 @@ func printStatus(status operator.Status) error {
 		}
 		sessions = append(sessions, []string{cmp.Or(s.Name, "-"), s.Agent, s.Channel, s.Sender, s.Trust, state})
 	}
+	processes := [][]string{{"RUNNING", "AGENT", "FROM", "FOR", "COMMAND"}}
+	for _, p := range status.Processes {
+		processes = append(processes, []string{p.ID, p.Owner.Agent, p.Owner.From(), time.Since(p.Started).Round(time.Second).String(), insight.Shorten(p.Command, 200)})
+	}
 	waiting := [][]string{{"WAITING", "WHAT", "SETTLE WITH"}}
 	for _, w := range status.Waiting {
 		waiting = append(waiting, []string{w.Kind, w.Summary, w.Command})
 	}
-	for _, table := range [][][]string{agents, sessions, waiting} {
+	for _, table := range [][][]string{agents, sessions, processes, waiting} {
 		if len(table) == 1 {
 			continue
 		}

@@ -1,9 +1,11 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 
+	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/who"
@@ -60,4 +62,17 @@ func CheckSize(r *http.Request, text string) error {
 		}
 	}
 	return nil
+}
+
+// Covers reports whether a caller is among those that the target names. What it leaves
+// out matches all, and an agent's name stands for the folders' agents made from it too.
+func (t Target) Covers(c who.Caller) bool {
+	agent, _ := config.SplitAgent(c.Agent)
+	switch {
+	case cmp.Or(t.Session, c.Session) != c.Session:
+		return false
+	case t.Here != nil:
+		return c.Agent == config.HereName(t.Agent, t.Here)
+	}
+	return t.Agent == "" || t.Agent == agent || t.Agent == c.Agent
 }

@@ -63,6 +63,8 @@ func Outcome(r audit.Record) string {
 		outcome, reason = "approved by "+r.Approver, ""
 	case r.Event == audit.EventStarted:
 		outcome, reason = "allowed", ""
+	case r.Event == audit.EventSignal:
+		outcome = r.Status + " by " + r.Approver
 	case r.Event == audit.EventApproval && r.Approver != "":
 		outcome = join(" via ", r.Status+" by "+r.Approver, r.Detail["via"])
 	case r.Status == "exited" && r.ExitCode != nil:

@@ -16,7 +16,6 @@ import (
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/fault"
-	"agent-supervisor/internal/who"
 	"agent-supervisor/internal/wire"
 )
 
@@ -91,16 +90,11 @@ func (a *API) killAgent(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	name := cmp.Or(target.Agent, config.DefaultAgent)
-	if target.Here != nil {
-		name = config.HereName(name, target.Here)
+	if target.Agent == "" && target.Session == "" && target.Here == nil {
+		return fault.Invalid.Of(fault.New("nothing is named to stop").Hint("give an id from `supervisor ps`, or --agent, --session or --here"))
 	}
-	matches := func(c who.Caller) bool {
-		base, _ := config.SplitAgent(c.Agent)
-		return (c.Agent == name || base == name) && cmp.Or(target.Session, c.Session) == c.Session
-	}
-	stopped, err := a.Pipeline.Kill(r.Context(), api.CallerOf(r), matches)
-	if base, _ := config.SplitAgent(name); err == nil && len(stopped.Processes)+stopped.Requests == 0 {
+	stopped, err := a.Pipeline.Kill(r.Context(), api.CallerOf(r), target.Covers)
+	if base, _ := config.SplitAgent(target.Agent); err == nil && len(stopped.Processes)+stopped.Requests == 0 {
 		// A misspelt name must not pass for an agent that was doing nothing.
 		_, err = a.Config().Agent(base)
 		err = fault.NotFound.Of(err)

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"agent-supervisor/tests/internal/botapi"
 	"agent-supervisor/tests/internal/harness"
 )
 
@@ -63,6 +64,32 @@ func TestIdleService(t *testing.T) {
 	work := fmt.Sprintf("the idle service with its pool of %d", len(pids)-1)
 	addTarget(work, "≤ 60 MB", fmt.Sprintf("%.0f MB (PSS)", memory), memory <= 60)
 	addTarget(work, "no measurable CPU (≤ 0.1% of a core)", fmt.Sprintf("%.3f%% over %v", percent, watch), percent <= 0.1)
+}
+
+func TestIdleServiceWithEveryChannel(t *testing.T) {
+	bot, in := botapi.Start(t, 777), harness.New(t)
+	in.Write("telegram.token", bot.Token)
+	in.Configure(fmt.Sprintf(`[agents.default]
+egress = [{ host = "api.example.com" }]
+[channels.http]
+listen = "127.0.0.1:0"
+[channels.telegram]
+api_url = %q
+[channels.webhook]
+listen = "127.0.0.1:0"
+hooks.builds = { path = "/hooks/builds", secret_file = "builds.secret" }
+`, bot.URL))
+	s := in.Serve()
+	in.Run("exec", "--yes", "-c", "pwd").WantCode(t, 0)
+	time.Sleep(2 * time.Second)
+	if s.Worker("gateway") == 0 || s.Worker("egress") == 0 {
+		t.Fatal("the gateway or the egress process is missing")
+	}
+	pids, watch := tree(s), time.Duration(scaled(20))*time.Second
+	before := cpuTime(t, pids)
+	time.Sleep(watch)
+	percent, memory := 100*(cpuTime(t, pids)-before).Seconds()/watch.Seconds(), megabytes(t, pids, "Pss")
+	addTarget("the same with HTTP, Telegram, webhooks and egress", "≤ 60 MB", fmt.Sprintf("%.0f MB (PSS), %.2f%% of a core", memory, percent), memory <= 60)
 }
 
 func TestIdleSessions(t *testing.T) {

@@ -1,0 +1,39 @@
+package main
+
+import (
+	"cmp"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"agent-supervisor/internal/core"
+	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/operator"
+	"agent-supervisor/internal/operator/client"
+)
+
+func init() { verbs = append(verbs, newLogsCommand) }
+
+func newLogsCommand(a *app) *cobra.Command {
+	var request operator.LogsRequest
+	cmd := &cobra.Command{
+		Use:   "logs [-f] ID",
+		Short: "Print what a long-lived process has printed",
+		Long: `Print the last 1 MiB of a process's output, each stream on its own. That of a
+detached process is kept after its end, and after the service's. On a terminal,
+control characters are spelled out.`,
+		Example: "  supervisor logs 5kq2m7xw3hbzr4tc\n  supervisor logs -f 5kq2m7xw3hbzr4tc",
+		Args:    cobra.ExactArgs(1),
+	}
+	cmd.Flags().BoolVarP(&request.Follow, "follow", "f", false, "go on until the process ends")
+	cmd.RunE = a.withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
+		if a.json {
+			return fault.New("logs prints output as it was, and has no --json").Hint("ps --json has the process's state")
+		}
+		stdout, flushStdout := asText(os.Stdout)
+		stderr, flushStderr := asText(os.Stderr)
+		_, err := client.Stream[core.Result](cmd.Context(), c, processPath(args[0], "logs"), request, client.Handlers{Stdout: stdout, Stderr: stderr, Notice: warn})
+		return cmp.Or(err, flushStdout(), flushStderr())
+	})
+	return cmd
+}
