@@ -100,6 +100,8 @@ func reportResult(result core.Result) {
 		if result.Wall != "" {
 			warn(result.Wall)
 		}
+	case core.StatusDetached:
+		warn(fault.Join("detached; it goes on running", "supervisor attach "+result.ID))
 	case core.StatusDenied:
 		if cause, remedy := fault.Split(result.Reason); remedy == "" {
 			result.Reason = fault.Join(cause, "see what is allowed with: supervisor policy show")

@@ -44,18 +44,18 @@ func newRelay(ctx context.Context, p *person) *relay {
 			select {
 			case <-resized:
 			case <-r.redraw: // Programs draw afresh when their size changes, once it has held still.
-				narrower := *r.size()
+				narrower := *terminalSize()
 				narrower.Cols--
 				r.sizes <- narrower
 				time.Sleep(300 * time.Millisecond)
 			}
-			r.sizes <- *r.size()
+			r.sizes <- *terminalSize()
 		}
 	}()
 	return r
 }
 
-func (*relay) size() *wire.Size {
+func terminalSize() *wire.Size {
 	size, err := unix.IoctlGetWinsize(unix.Stdout, unix.TIOCGWINSZ)
 	if err != nil || size.Col == 0 {
 		return &wire.Size{Rows: 24, Cols: 80}
@@ -95,7 +95,7 @@ func (r *relay) makeRoom(matter string) (giveBack func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	size, rows := r.size(), 2
+	size, rows := terminalSize(), 2
 	for line := range strings.Lines(matter) {
 		rows += 1 + len(line)/int(size.Cols)
 	}
