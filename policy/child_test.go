@@ -58,9 +58,10 @@ func TestARestrictionHoldsUnderAnyName(t *testing.T) {
 		/usr/bin/git git -C x -c a=b push ¦ /usr/bin/git git --git-dir=x --no-pager push ¦ /tmp/git git push
 		/usr/bin/npm npm --registry x publish ¦ /usr/bin/node node /usr/bin/npm publish ¦ /usr/bin/node node -r x /usr/lib/npm/npm-cli.js publish
 		/usr/bin/python3 python3 -I -m twine upload ¦ /usr/bin/python3 python3 -mtwine upload ¦ /workspace/.venv/bin/twine twine upload
-		/usr/lib/ld-linux-x86-64.so.2 ld.so /usr/bin/git push`)
+		/usr/lib/ld-linux-x86-64.so.2 ld.so /usr/bin/git push
+		/usr/bin/git -git-status push ¦ /usr/bin/git git-status/ push ¦ /usr/libexec/git-core/git-log git-log/ push`)
 	expectChildren(t, p, Deny, `/usr/bin/rm rm x ¦ /usr/bin/ls rm x ¦ /usr/bin/busybox busybox rm x ¦ /usr/bin/mawk x ¦ /tmp/x>/usr/bin/mawk x
-		/usr/bin/perl5.36.0 x ¦ /usr/bin/dash x -i ¦ /tmp/t>/usr/bin/tail t -qf x
+		/usr/bin/busybox busybox busybox rm x ¦ /usr/bin/perl5.36.0 x ¦ /usr/bin/dash x -i ¦ /tmp/t>/usr/bin/tail t -qf x
 		/usr/lib/ld-linux-x86-64.so.2 ld.so /tmp/x push ¦ /usr/lib/ld-linux-x86-64.so.2 ld.so --argv0 git-push /usr/bin/git
 		/usr/lib/ld-linux-x86-64.so.2 ld.so /usr/../tmp/x ¦ /usr/lib/ld-linux-x86-64.so.2 ld.so /usr/bin/linked`)
 	expectChildren(t, p, Allow, `/usr/bin/git git stash push ¦ /usr/bin/git git --no-pager -c a=b stash push ¦ /usr/bin/git git-stash push
@@ -83,7 +84,7 @@ func TestOnlyTheInstalledFileIsAdmitted(t *testing.T) {
 	expectChildren(t, p, Deny, `/workspace/git git status ¦ /tmp/git-core/git git status ¦ /usr/bin/git git-push status ¦ /usr/bin/git git-push log
 		/usr/bin/git git -C x status ¦ /usr/lib/git-core/git-daemon git status ¦ /usr/lib/git-core/git-daemon git-status
 		/usr/bin/ls rm ¦ /usr/bin/busybox busybox rm ¦ /usr/bin/rbash bash ¦ /usr/bin/curl python3 ¦ /usr/bin/linked linked
-		/tmp/l/../../workspace/build.sh>/usr/bin/curl x ¦ /usr/local/bin/python3 python3`)
+		/usr/bin/git -git-status push ¦ /usr/bin/git git-status/ push ¦ /tmp/l/../../workspace/build.sh>/usr/bin/curl x ¦ /usr/local/bin/python3 python3`)
 
 	script := childOf("/workspace/build.sh build.sh")
 	for interpreter, want := range map[string]Decision{"/usr/bin/python3": Allow, "/usr/bin/sh": Deny} {

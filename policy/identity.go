@@ -45,14 +45,21 @@ func viewsOf(c Child, env Environment) []view {
 	}
 	switch {
 	case own == "git" || strings.HasPrefix(own, "git-"):
+		if len(c.Argv) > 0 { // To git, "-git-log" and "git-log/" name no subcommand.
+			_, v.told = path.Split(c.Argv[0])
+		}
 		return gitViews(v, own, env)
 	case slices.Contains(multiCallFiles, own):
 		v.multiCall = true
 		if v.told != own && env.installed(v.told) == v.file {
 			v.names = []string{v.told}
 		} else if len(v.args) > 0 { // busybox rm
-			applet := path.Base(strings.TrimPrefix(v.args[0], "--coreutils-prog="))
-			return []view{v, {names: []string{applet}, args: v.args[1:], guessed: true}}
+			args := v.args
+			for len(args) > 1 && strings.HasPrefix(path.Base(args[0]), own) { // it is one of its own applets
+				args = args[1:]
+			}
+			applet := path.Base(strings.TrimPrefix(args[0], "--coreutils-prog="))
+			return []view{v, {names: []string{applet}, args: args[1:], guessed: true}}
 		}
 	case slices.Contains(interpreters, stem(own)):
 		return append(scriptViews(v.args, c.Dir, env), v)
