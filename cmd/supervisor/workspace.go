@@ -71,7 +71,8 @@ It stays staged unless it is named as a PATH itself, or --risky is given.`,
 	undo.Flags().BoolVar(&options.Overwrite, "overwrite", false, "also revert files that changed since the apply")
 
 	discard := verb(&cobra.Command{Use: "discard [flags] [PATH...]", Short: "Drop staged changes"}, a.changeStage("discard"))
-	return group("workspace", "Review, apply, undo or drop a staged agent's changes", diff, apply, undo, discard)
+	return group("workspace", "Review, apply, undo, drop or checkpoint a staged agent's changes",
+		append([]*cobra.Command{diff, apply, undo, discard}, checkpointCommands(a)...)...)
 }
 
 func (a *app) showDiff(ctx context.Context, c *client.Client, request operator.WorkspaceRequest) error {

@@ -102,6 +102,7 @@ type Stage struct {
 	runner.Stage
 	runner  runner.Runner
 	mounted bool
+	live    bool // processes run in it
 }
 
 // Diff is workspace.Stage.Diff.
@@ -148,12 +149,16 @@ func (p *Pipeline) WithStage(ctx context.Context, c who.Caller, use StageUse, f 
 	if err != nil {
 		return err
 	}
+	return p.useStage(ctx, stage, use, f)
+}
+
+func (p *Pipeline) useStage(ctx context.Context, stage *runner.Stage, use StageUse, f func(*Stage, who.Caller) error) error {
 	owner := stage.Caller
 	unmounted := func() error {
 		if err := p.settle(ctx, *stage); err != nil {
 			return err
 		}
-		return f(&Stage{*stage, p.runner, false}, owner)
+		return f(&Stage{*stage, p.runner, false, false}, owner)
 	}
 	if _, err := p.Config().AgentOf(owner); err != nil {
 		return unmounted()
@@ -161,9 +166,9 @@ func (p *Pipeline) WithStage(ctx context.Context, c who.Caller, use StageUse, f 
 	waiting, cancel := context.WithTimeout(ctx, stagePatience)
 	defer cancel()
 	failure := errBusy("its changes cannot be settled")
-	err = p.withSession(waiting, owner, func(s *session) error {
+	err := p.withSession(waiting, owner, func(s *session) error {
 		if use == ReadStage && s.shows(*stage) && !stage.Interrupted {
-			failure = f(&Stage{*stage, p.runner, true}, owner)
+			failure = f(&Stage{*stage, p.runner, true, s.busy()}, owner)
 		} else if !s.busy() {
 			s.closeBox()
 			failure = unmounted()
@@ -178,16 +183,24 @@ func (p *Pipeline) WithStage(ctx context.Context, c who.Caller, use StageUse, f 
 
 var stageID = regexp.MustCompile(`^(` + runner.ScratchPrefix + `)?[0-9a-f]{24}$`)
 
+// StageNamed returns the stage that has an id, whoever owns it.
+func (p *Pipeline) StageNamed(id string) (runner.Stage, bool) {
+	if stageID.MatchString(id) {
+		stages := p.Stages()
+		if i := slices.IndexFunc(stages, func(s runner.Stage) bool { return s.ID() == id }); i >= 0 {
+			return stages[i], true
+		}
+	}
+	return runner.Stage{}, false
+}
+
 func (p *Pipeline) findStage(ctx context.Context, c who.Caller, use StageUse) (*runner.Stage, error) {
 	c.Session = cmp.Or(c.Session, MainSession)
 	cfg := p.Config()
 	named, _ := cfg.AgentOf(c) // a stage can outlive its agent
 	dir := p.stageDir(keyOf(c), named != nil && named.Access == config.Scratch)
-	if stageID.MatchString(c.Session) {
-		stages := p.Stages()
-		if i := slices.IndexFunc(stages, func(s runner.Stage) bool { return s.ID() == c.Session }); i >= 0 {
-			dir = stages[i].Dir
-		}
+	if stage, ok := p.StageNamed(c.Session); ok {
+		dir = stage.Dir
 	}
 	stage, err := runner.FindStage.Do(ctx, p.runner, dir)
 	if stage.Dir = dir; err == nil && !p.genuine(stage) {

@@ -103,6 +103,12 @@ func (a *API) Routes() api.Routes {
 		"POST /v1/workspace/undo":    a.changeStage(core.WriteStage, (*core.Stage).Undo),
 		"POST /v1/workspace/discard": a.changeStage(core.DropStage, (*core.Stage).Discard),
 
+		"GET /v1/workspace/checkpoints": a.listCheckpoints,
+		"POST /v1/workspace/checkpoint": a.changeCheckpoint("checkpointed"),
+		"POST /v1/workspace/restore":    a.changeCheckpoint("restored"),
+		"POST /v1/workspace/fork":       a.changeCheckpoint("forked"),
+		"POST /v1/workspace/forget":     a.changeCheckpoint("forgotten"),
+
 		"POST /v1/audit/list":       a.atHostTrust(a.listRecords),
 		"POST /v1/audit/summary":    a.atHostTrust(a.summarizeDenials),
 		"POST /v1/audit/verify":     a.atHostTrust(a.verifyLog),

@@ -23,16 +23,21 @@ type WorkspaceRequest struct {
 	workspace.Options
 }
 
+// stageCaller names the session in which the peer's commands run.
+func (a *API) stageCaller(r *http.Request, target api.Target) (who.Caller, error) {
+	asExec := r.Clone(r.Context())
+	asExec.URL.Path = "/v1/exec"
+	caller, _, err := a.Pipeline.Identify(target.Claim(asExec))
+	return caller, err
+}
+
 // onStage answers with what do makes of the stage that a request names.
 func onStage[T any](a *API, w http.ResponseWriter, r *http.Request, use core.StageUse, do func(*core.Stage, who.Caller, workspace.Options) (T, error)) error {
 	body, err := api.ReadJSON[WorkspaceRequest](w, r)
 	if err != nil {
 		return err
 	}
-	// The stage is that of the session in which the peer's commands run.
-	asExec := r.Clone(r.Context())
-	asExec.URL.Path = "/v1/exec"
-	caller, _, err := a.Pipeline.Identify(api.Target{Agent: body.Agent, Session: body.Session, Here: body.Here}.Claim(asExec))
+	caller, err := a.stageCaller(r, api.Target{Agent: body.Agent, Session: body.Session, Here: body.Here})
 	if err != nil {
 		return err
 	}

@@ -12,9 +12,12 @@ import (
 	"agent-supervisor/internal/fault"
 )
 
-// Recover completes or rolls back an apply or undo that was interrupted, and
+// Recover completes or rolls back an apply, undo or restore that was interrupted, and
 // says which. It returns "" if there was none.
 func (s *Stage) Recover() (string, error) {
+	if s.restoring() {
+		return "the unfinished restore was completed", s.finishRestore()
+	}
 	var j journal
 	if err := load(s, journalName, &j); err != nil {
 		return "", ignore(err, fs.ErrNotExist)

@@ -177,11 +177,13 @@ func (s *Stage) written() bool {
 	return len(names) > 0
 }
 
-// Interrupted reports whether an apply or undo of this user's is unfinished. It
+// Interrupted reports whether an apply, undo or restore of this user's is unfinished. It
 // needs no lock, and without one cannot tell a crash from work in progress.
 // The workspace's journal is the first to come and the last to go.
-func (s *Stage) Interrupted() bool {
-	info, err := os.Lstat(s.path(journalName))
+func (s *Stage) Interrupted() bool { return s.owns(journalName) || s.restoring() }
+
+func (s *Stage) owns(name string) bool {
+	info, err := os.Lstat(s.path(name))
 	return err == nil && int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid()
 }
 

@@ -17,10 +17,11 @@ import (
 
 // The folders of the state folder that are the runner's.
 const (
-	RunFolder    = "run"
-	StagesFolder = "stages"
-	HomesFolder  = "homes.v1"
-	InboxFolder  = "inbox"
+	RunFolder         = "run"
+	StagesFolder      = "stages"
+	HomesFolder       = "homes.v1"
+	CheckpointsFolder = "checkpoints.v1"
+	InboxFolder       = "inbox"
 )
 
 // local is libcontainer, in this process.

@@ -12,7 +12,9 @@ import (
 )
 
 // Folders lists the folders of the state folder that a runner must own.
-func Folders() []string { return []string{RunFolder, StagesFolder, HomesFolder, InboxFolder} }
+func Folders() []string {
+	return []string{RunFolder, StagesFolder, HomesFolder, CheckpointsFolder, InboxFolder}
+}
 
 // A server is the runner's process.
 type server struct {
