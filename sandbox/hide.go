@@ -100,7 +100,7 @@ func (m *mask) update(alone bool) error {
 		return nil
 	}
 	due, outdated := time.Since(m.searched) > searchLife, m.consulted.changed()
-	if !due && !outdated && !(alone && m.owing) && !m.watched.changed() {
+	if !due && !outdated && (!alone || !m.owing) && !m.watched.changed() {
 		return nil
 	}
 	whole := due || m.folders <= smallSource

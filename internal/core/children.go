@@ -218,11 +218,12 @@ func (cs *children) Ended(end runner.ExecEnd) {
 	delete(cs.running, end.ID)
 	cs.mu.Unlock()
 	r := started.record
-	if recorded {
+	switch {
+	case recorded:
 		r.Event, r.DurationMS = audit.EventResult, float64(time.Since(started.at).Microseconds())/1000
-	} else if end.How == runner.EndChanged { // one of the command's own programs
+	case end.How == runner.EndChanged: // one of the command's own programs
 		r = audit.Record{Event: audit.EventDenied, ID: a.record.ID, Command: a.record.Command}
-	} else {
+	default:
 		return
 	}
 	switch end.How {

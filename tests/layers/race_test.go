@@ -12,10 +12,12 @@ import (
 func TestTenThousandRacedExecs(t *testing.T) {
 	harness.EachUser(t, func(t *testing.T, in *harness.Install) {
 		for _, how := range isolation.Races {
-			r := isolation.Race(t, in, how, 10_000/len(isolation.Races))
-			if t.Logf("%s: %+v", how, r); r.Through > 0 || r.Allowed == 0 || r.Killed == 0 {
-				t.Errorf("%s: a denied program ran, or there was no race", how)
-			}
+			t.Run(how, func(t *testing.T) {
+				r := isolation.Race(t, in.For(t), how, 10_000/len(isolation.Races))
+				if t.Logf("%+v", r); r.Through > 0 || r.Allowed == 0 || r.Killed == 0 {
+					t.Error("a denied program ran, or there was no race")
+				}
+			})
 		}
 	})
 }
@@ -25,7 +27,7 @@ func TestRacesAreWonWithoutTheProof(t *testing.T) {
 	harness.EachUser(t, func(t *testing.T, in *harness.Install) {
 		in.Binary, in.Env = weak, append(in.Env, "SUPERVISOR_WEAKEN=proof")
 		for _, how := range isolation.Races {
-			r := isolation.Race(t, in, how, 250)
+			r := isolation.Race(t, in, how, 100)
 			if t.Logf("%s: %+v", how, r); r.Through == 0 {
 				t.Errorf("%s: no denied program ran", how)
 			}
