@@ -193,6 +193,18 @@ egress = [{ host = "example.com", port = 80, paths = ["/"], upstream = %q }]
 	s.Stop().WantCode(t, 0)
 }
 
+func TestChildrenAreCheckedAcrossTheTwoUsers(t *testing.T) {
+	p := pairOf(t, newUser(t))
+	p.Write("checked.toml", `version = 1
+children = "checked"
+rule = [{ id = "sh", program = "sh", decision = "allow" }, { id = "uname", program = "uname", decision = "allow" }]
+`)
+	p.configure("[agents.default]\npolicy = 'checked.toml'\n" + patient)
+	p.serve()
+	p.operator.Run("exec", "--", "sh", "-c", "uname; id").Want(t, 126, "Linux\n").WantError(t, "did not run id")
+	harness.WantAll(t, p.operator.Run("audit", "list", "--json").Stdout, `"command":"uname"`, `"parent":`)
+}
+
 func TestNeitherProcessOutlivesTheOther(t *testing.T) {
 	p := pairOf(t, newUser(t))
 	p.configure(harness.DefaultAgent + patient)

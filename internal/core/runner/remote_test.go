@@ -5,6 +5,8 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"reflect"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -175,6 +177,24 @@ func TestALyingRunnerIsRefused(t *testing.T) {
 		_, err := (&remoteBox{runner: r}).Run(t.Context(), command)
 		if _, named := errors.AsType[*NotFoundError](err); named || (err == nil) != (name == "nothing") || (out.String() == "hi") != (name == "nothing") {
 			t.Errorf("lying about %s: output %q, %v", name, out.String(), err)
+		}
+	}
+}
+
+// These types cross the line field by field, so a new field would be dropped unseen.
+func TestNoFieldIsLeftBehind(t *testing.T) {
+	for kind, carried := range map[reflect.Type]string{
+		reflect.TypeFor[Command]():  "Programs Dir Env Stdin Stdout Stderr Timeout MaxOutput Terminal Checker",
+		reflect.TypeFor[Program]():  "Path Argv",
+		reflect.TypeFor[Terminal](): "Rows Cols Resize Type",
+		reflect.TypeFor[Exec]():     "ID Parent Dir Chain Refusal",
+		reflect.TypeFor[Image]():    "Path File Argv Loaded",
+		reflect.TypeFor[Verdict]():  "Allow Pending Message",
+	} {
+		for _, field := range reflect.VisibleFields(kind) {
+			if !slices.Contains(strings.Fields(carried), field.Name) {
+				t.Errorf("%v.%s does not reach a runner in another process", kind, field.Name)
+			}
 		}
 	}
 }

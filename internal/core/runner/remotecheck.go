@@ -46,10 +46,16 @@ func (m verdictMessage) verdict() Verdict {
 var endings = []sandbox.Ending{EndExited, EndUnknown, EndReplaced, EndFailed, EndChanged}
 
 // serveChecker returns the runner's end of the line. stop waits for the calls in progress.
-func serveChecker(checker Checker) (theirs *os.File, stop func(), err error) {
+func serveChecker(command context.Context, checker Checker) (theirs *os.File, stop func(), err error) {
 	line, theirs, err := link.Pair()
 	if err != nil {
 		return nil, nil, err
+	}
+	// A revocation must be seen at once, and not once the runner has passed it on.
+	within := func(call context.Context) context.Context {
+		ctx, cancel := context.WithCancel(command)
+		context.AfterFunc(call, cancel)
+		return ctx
 	}
 	check := checkCall.Handler(func(ctx context.Context, m execMessage) (verdictMessage, error) {
 		const longestChain = 16
@@ -60,10 +66,10 @@ func serveChecker(checker Checker) (theirs *os.File, stop func(), err error) {
 		for _, i := range m.Chain {
 			exec.Chain = append(exec.Chain, Image{Path: string(i.Path), File: string(i.File), Argv: convert[string](i.Argv), Loaded: i.Loaded})
 		}
-		return messageOf(checker.Check(ctx, exec)), nil
+		return messageOf(checker.Check(within(ctx), exec)), nil
 	})
 	await := awaitCall.Handler(func(ctx context.Context, id int) (verdictMessage, error) {
-		return messageOf(checker.Await(ctx, id)), nil
+		return messageOf(checker.Await(within(ctx), id)), nil
 	})
 	ended := endedCall.Handler(func(_ context.Context, end ExecEnd) (None, error) {
 		if !slices.Contains(endings, end.How) || !plausible(Result{ExitCode: end.ExitCode}) {

@@ -146,7 +146,7 @@ func (p *remoteProcess) run(ctx context.Context, command Command, running func()
 	defer closeAll(output, theirs)
 	request.Steered, request.Files.Files = running != nil, []*os.File{theirs}
 	if command.Checker != nil {
-		line, stop, err := serveChecker(command.Checker)
+		line, stop, err := serveChecker(ctx, command.Checker)
 		if err != nil {
 			return Result{}, err
 		}
