@@ -59,6 +59,10 @@ var (
 	HostStatus = link.Method[For[string], None, string]{Name: "host status", Limit: large}
 	// Remember reports whether the note is in force, and not in quarantine.
 	Remember = link.Method[For[string], None, bool]{Name: "remember", Limit: large}
+
+	TakeCheckpoint    = link.Method[For[string], None, Checkpoint]{Name: "take checkpoint", Limit: large}
+	ListCheckpoints   = link.Method[For[None], None, []Checkpoint]{Name: "list checkpoints", Limit: large}
+	RestoreCheckpoint = link.Method[For[string], None, Result]{Name: "restore checkpoint", Limit: large}
 )
 
 // What the monitor asks of the model process, for the socket's requests.
@@ -169,4 +173,11 @@ type Listing struct {
 type Entry struct {
 	Name, Kind string
 	Size       int64
+}
+
+// A Checkpoint is what a model is told of one.
+type Checkpoint struct {
+	Name    string
+	Created time.Time
+	Live    bool
 }

@@ -27,6 +27,7 @@ type Config struct {
 	Agents      map[string]*Agent     `toml:"agents"`
 	Credentials map[string]Credential `toml:"credentials"`
 	Channels    Channels              `toml:"channels"`
+	HostTools   []string              `toml:"host_tools"`
 	Routes      []Route               `toml:"routes"`
 	Service     Service               `toml:"service"`
 	Audit       Audit                 `toml:"audit"`
@@ -99,6 +100,11 @@ func (c *Config) AuditDir() string { return filepath.Join(c.StateDir, "audit") }
 func (c *Config) Requires(layer string) bool { return slices.Contains(c.Require, layer) }
 
 func (c *Config) resolve(l *loader) error {
+	for _, tool := range c.HostTools {
+		if err := oneOf("host_tools", tool, optionalTools()...); err != nil {
+			return err
+		}
+	}
 	for _, layer := range c.Require {
 		if err := oneOf("require", layer, "landlock", "cgroup"); err != nil {
 			return err

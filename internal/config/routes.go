@@ -16,10 +16,27 @@ const (
 	ToolReadFile   = "read_file"
 	ToolWriteFile  = "write_file"
 	ToolRemember   = "remember"
+
+	ToolCheckpoint        = "checkpoint"
+	ToolListCheckpoints   = "list_checkpoints"
+	ToolRestoreCheckpoint = "restore_checkpoint"
 )
 
-func allTools() []string {
+func allTools() []string { return append(usualTools(), optionalTools()...) }
+
+// optionalTools are given by --here, and otherwise only where the configuration names them.
+func optionalTools() []string {
+	return []string{ToolCheckpoint, ToolListCheckpoints, ToolRestoreCheckpoint}
+}
+
+// usualTools are those of host trust. The list is released, and must not grow.
+func usualTools() []string {
 	return []string{ToolShell, ToolHostStatus, ToolListFiles, ToolReadFile, ToolWriteFile, ToolRemember}
+}
+
+// NeedsWriting reports whether a tool is only for an agent that is Writable.
+func NeedsWriting(tool string) bool {
+	return slices.Contains([]string{ToolWriteFile, ToolCheckpoint, ToolListCheckpoints, ToolRestoreCheckpoint}, tool)
 }
 
 // Route is one [[routes]] table.
@@ -75,7 +92,10 @@ func (c *Config) Grant(o who.Caller) Grant {
 	}
 	g := Grant{Agent: route.Agent, Tools: []string{ToolListFiles, ToolReadFile, ToolRemember}, Owners: route.Approvals == "owner", Refused: route.Refused}
 	if route.Trust == who.HostTrust.String() && o.Channel == ChannelSocket {
-		g.Trust, g.Tools = who.HostTrust, allTools()
+		g.Trust, g.Tools = who.HostTrust, append(usualTools(), c.HostTools...)
+		if o.Here != nil {
+			g.Tools = allTools()
+		}
 	}
 	if route.Tools != nil {
 		g.Tools = route.Tools

@@ -18,7 +18,7 @@ import (
 
 const starterHead = `# agent-supervisor. Every key is optional, and relative paths start at this file.
 # Check it with: supervisor doctor
-
+%s
 [model]
 url = "http://localhost:11434/v1"
 name = "qwen3:8b"
@@ -82,13 +82,14 @@ func starter(wanted who.Here) ([]byte, error) {
 	if err := oneOf("the preset", wanted.Preset, "inspect", "develop", "coding-agent"); err != nil {
 		return nil, err
 	}
-	body := starterInspect
+	head, body := fmt.Sprintf(starterHead, ""), starterInspect
 	if l := buildLimits(); wanted.Preset != "inspect" {
+		head = fmt.Sprintf(starterHead, "\nhost_tools = [\""+strings.Join(optionalTools(), `", "`)+"\"]\n")
 		body = map[string]string{"develop": starterDevelop, "coding-agent": starterCodingAgent}[wanted.Preset] +
 			fmt.Sprintf(starterProject, l.Memory, l.Pids, l.CPUs, l.Output, l.Stage, l.Home)
 	}
 	if wanted.Folder == "" {
-		return []byte(starterHead + "# workspace = \"~/notes\"   # default: an empty folder\n" + body), nil
+		return []byte(head + "# workspace = \"~/notes\"   # default: an empty folder\n" + body), nil
 	}
 	if _, err := os.Stat(wanted.Folder); err != nil {
 		return nil, fault.Errorf("the workspace cannot be used: %w", err).Hint("create it, or give another --workspace")
@@ -111,7 +112,7 @@ func starter(wanted who.Here) ([]byte, error) {
 	} else if len(wanted.Env) > 0 {
 		body += "env = { " + strings.ReplaceAll(strings.TrimSpace(tomlKeys(wanted.Env)), "\n", ", ") + " }\n"
 	}
-	return []byte(starterHead + tomlKeys(map[string]string{"workspace": wanted.Folder}) + body), nil
+	return []byte(head + tomlKeys(map[string]string{"workspace": wanted.Folder}) + body), nil
 }
 
 // addsNothing reports whether env holds at most a PATH of the folders that every

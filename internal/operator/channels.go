@@ -130,7 +130,7 @@ func accessOf(cfg *config.Config, origin who.Caller) Access {
 	grant := cfg.Grant(origin)
 	access := Access{Agent: grant.Agent, Trust: grant.Trust.String(), Approvals: "none"}
 	access.Tools = slices.DeleteFunc(append([]string{}, grant.Tools...), func(tool string) bool {
-		return tool == config.ToolWriteFile && !cfg.Agents[grant.Agent].Writable()
+		return config.NeedsWriting(tool) && !cfg.Agents[grant.Agent].Writable()
 	})
 	switch {
 	case grant.Owners:

@@ -52,3 +52,22 @@ func TestDiff(t *testing.T) {
 	race(50, small, large, more)
 	wantRatio(large, small, 1.5)
 }
+
+func TestCheckpoint(t *testing.T) {
+	checkpoint := func(files int) *contender {
+		in := staged(t)
+		for i := range files {
+			in.Write(fmt.Sprintf("workspace/%d/%d", i/100, i), "old\n")
+		}
+		in.Serve()
+		in.Exec("--", "sh", "-c", "for i in $(seq 0 99); do echo new >>0/$i; done").Want(t, "")
+		taken := 0
+		return timed(t, fmt.Sprintf("`workspace checkpoint` of 100 files among %d", files), func() error {
+			taken++
+			return process(in, in.Binary, "workspace", "checkpoint", fmt.Sprint(taken))()
+		})
+	}
+	small, large := checkpoint(100), checkpoint(scaled(100_000))
+	race(50, small, large)
+	wantRatio(large, small, 1.5)
+}

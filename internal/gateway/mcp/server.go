@@ -61,7 +61,8 @@ func (s *Server) Serve(ctx context.Context, transport sdk.Transport) error {
 	listed := map[string]bool{}
 	for _, spec := range specs {
 		listed[spec.Name] = true
-		reads := spec.Name == config.ToolListFiles || spec.Name == config.ToolReadFile || spec.Name == config.ToolHostStatus
+		reads := spec.Name == config.ToolListFiles || spec.Name == config.ToolReadFile || spec.Name == config.ToolHostStatus ||
+			spec.Name == config.ToolListCheckpoints
 		server.AddTool(&sdk.Tool{
 			Name: spec.Name, Description: strings.TrimSpace(spec.Description + "\n" + spec.Guide), InputSchema: spec.Schema(),
 			Annotations: &sdk.ToolAnnotations{ReadOnlyHint: reads},

@@ -27,7 +27,7 @@ func classes() map[string]class {
 			Telegram.api_url Hook.path Hook.secret_file`},
 		{(*comparer).opaque, "Config.cdi_dirs Console.listen Model.url"},
 		{(*comparer).grant, "Agent.workspace Agent.same_path Agent.debug Socket.group Model.api_key_file Hook.reply_chat"},
-		{(*comparer).grants, "Agent.mounts Agent.etc Agent.gpus Listener.allowed_hosts Telegram.allow Telegram.owners"},
+		{(*comparer).grants, "Config.host_tools Agent.mounts Agent.etc Agent.gpus Listener.allowed_hosts Telegram.allow Telegram.owners"},
 		{(*comparer).restrictions, "Config.require"},
 		{choice(config.ReadOnly, config.Scratch, config.Staged), "Agent.access"},
 		{choice(config.SessionHome, config.KeptHome), "Agent.home"},
