@@ -144,6 +144,16 @@ func (s *Sandbox) room(more int64) error {
 	return nil
 }
 
+// wrote counts bytes until the next walk. The disk's free space alone would miss them
+// while another program frees some.
+func (s *Sandbox) wrote(bytes int) {
+	for _, q := range s.quotas {
+		q.mu.Lock()
+		q.size += int64(bytes)
+		q.mu.Unlock()
+	}
+}
+
 func (f files) stat(path string, follow bool) (FileInfo, error) {
 	reply, err := f.call("find", wire.OpStat, path, wire.FileArgs{Follow: follow})
 	if err != nil {

@@ -172,6 +172,7 @@ func (f files) fill(file io.Writer, from io.Reader) error {
 			if _, err := file.Write(chunk[:n]); err != nil {
 				return err
 			}
+			f.s.wrote(n)
 		}
 		if err == io.EOF { //nolint:errorlint // only this very error is an orderly end
 			return nil
