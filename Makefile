@@ -12,7 +12,7 @@ export GO VERSION
 # libcontainer, libseccomp and SQLite are partly C.
 export CGO_ENABLED := 1
 
-.PHONY: build test lint demo apparmor bench stress fuzz test-layers test-projects test-ollama test-mcp test-agents test-arm64 deb install uninstall clean help
+.PHONY: build test lint demo apparmor bench stress fuzz test-layers test-projects test-ollama test-mcp test-agents test-live test-arm64 deb install uninstall clean help
 # Targets install packages and share the machine's cores; none gains from -j.
 .NOTPARALLEL:
 
@@ -63,6 +63,10 @@ test-mcp: build ## drive the MCP server with the MCP Inspector's CLI
 test-agents: build ## run other people's coding agents in the sandbox (AGENTS=ci for two, or AGENTS='codex aider')
 	@scripts/need test agents
 	tests/agents/run $(AGENTS)
+
+test-live: build ## reload a page in Chromium from a Vite dev server in the sandbox
+	@scripts/need live
+	$(GO) test -tags live -count=1 -v $(TESTFLAGS) ./tests/live
 
 test-arm64: ## install the arm64 package in an emulated machine and test it there
 	@scripts/need arm64

@@ -50,6 +50,9 @@ type Pipeline struct {
 	tasks    atomic.Uint64
 	// lasting counts the processes that Start started.
 	lasting atomic.Int64
+	// serving ends as the service stops, and with it the watches and forwards.
+	serving     context.Context //nolint:containedctx // the pipeline's own life
+	stopServing context.CancelCauseFunc
 	// work counts the sessions in use and the sandboxes being removed.
 	work sync.WaitGroup
 
@@ -69,6 +72,7 @@ func New(cfg *config.Config, options Options) *Pipeline {
 		options: options, runner: options.Runner,
 		sessions: map[sessionKey]*session{}, passes: map[*Pass]struct{}{},
 	}
+	p.serving, p.stopServing = context.WithCancelCause(context.Background())
 	if p.runner == nil {
 		p.runner = runner.Local(cfg.StateDir)
 	}

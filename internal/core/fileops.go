@@ -101,10 +101,13 @@ func (p *Pipeline) Remove(ctx context.Context, c who.Caller, approver approval.A
 	})
 }
 
+// portTool stands in the records of connections, which must not read as commands.
+const portTool = "port"
+
 // Connect returns one connection to a port of the sandbox's loopback, for the caller
 // to close. It suits net.FileConn, here or in another process. Its tool is shell.
 func (p *Pipeline) Connect(ctx context.Context, c who.Caller, port int) (conn *os.File, result Result) {
-	result = p.reading(c, config.ToolShell).fileOp(ctx, []string{"connect", strconv.Itoa(port)}, func(ctx context.Context, box *liveBox) (err error) {
+	result = p.reading(c, portTool).fileOp(ctx, []string{"connect", strconv.Itoa(port)}, func(ctx context.Context, box *liveBox) (err error) {
 		conn, err = box.Dial(ctx, port)
 		return err
 	})
@@ -117,7 +120,7 @@ type Dialer func(context.Context) (*os.File, error)
 // Forward keeps the session open while serve makes any number of connections to one
 // port, under a single record. Serve must close them when its context ends.
 func (p *Pipeline) Forward(ctx context.Context, c who.Caller, port int, serve func(context.Context, Dialer) error) Result {
-	a := p.reading(c, config.ToolShell)
+	a := p.reading(c, portTool)
 	a.pace = untilEnded
 	return a.fileOp(ctx, []string{"forward", strconv.Itoa(port)}, func(ctx context.Context, _ *liveBox) error {
 		return serve(ctx, func(ctx context.Context) (*os.File, error) {
@@ -145,13 +148,16 @@ func (p *Pipeline) reading(c who.Caller, tool string) *attempt {
 	return a
 }
 
-// writing leaves it to the sandbox where a write may go, as for a command.
+// writing decides as for write_file. The sandbox says where a write may go.
 func (p *Pipeline) writing(c who.Caller, approver approval.Approver, what string) *attempt {
 	a := &attempt{p: p, caller: c, approver: approver, beside: true}
 	a.record.Tool = config.ToolWriteFile
 	a.decide = func(agent *config.Agent) (policy.Verdict, error) {
 		verdict := policy.Verdict{Decision: agent.Policy.Write(), Rule: agent.Policy.Name() + "/write", Reason: what}
-		if verdict.Decision == policy.Deny {
+		if !agent.Writable() {
+			verdict.Decision = policy.Deny
+			verdict.Reason = fault.Join("the workspace is read-only", "set "+settingKey(a.caller.Agent, "access")+` = "staged" or "scratch"`)
+		} else if verdict.Decision == policy.Deny {
 			verdict.Reason = fault.Join("the policy's write key denies writing files", `set write = "ask" or "allow" in the policy`)
 		}
 		return verdict, nil

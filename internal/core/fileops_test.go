@@ -21,7 +21,7 @@ import (
 func (r *rig) withWrite(decision string) {
 	path := filepath.Join(r.dir, "supervisor.toml")
 	cfg, err := config.Restore(path, map[string][]byte{
-		path:                           []byte("state_dir = 'state'\nagents.default = {policy = 'p.toml', limits = {timeout = '1m'}}"),
+		path:                           []byte("state_dir = 'state'\nagents.default = {policy = 'p.toml', access = 'scratch', limits = {timeout = '1m'}}"),
 		filepath.Join(r.dir, "p.toml"): []byte("version = 1\nwrite = '" + decision + "'\n[[rule]]\nid = 'cat'\nprogram = 'cat'\ndecision = 'allow'"),
 	})
 	if err != nil {

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -95,7 +96,7 @@ func (a *attempt) fileOp(ctx context.Context, words []string, operate func(conte
 			}
 		}
 	}
-	a.record.Command = escape.Shell(words)
+	a.record.Command = cmp.Or(a.record.Command, escape.Shell(words))
 	return a.perform(ctx, func(agent *config.Agent, verdict policy.Verdict, box *liveBox) Result {
 		if a.pace != untilEnded {
 			box.transfers.Add(1)
@@ -138,7 +139,12 @@ func (a *attempt) bound(ctx context.Context, agent *config.Agent, verdict policy
 		return ctx, bounded, cancel
 	}
 	allowed, cancel = a.whileAllowed(ctx, verdict)
-	return allowed, allowed, cancel
+	if a.pace == streamed {
+		return allowed, allowed, cancel
+	}
+	open, end := context.WithCancelCause(allowed)
+	unhook, done := context.AfterFunc(a.p.serving, func() { end(context.Cause(a.p.serving)) }), cancel
+	return open, open, func() { unhook(); end(nil); done() }
 }
 
 func roots(agent *config.Agent) []string {

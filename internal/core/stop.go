@@ -130,8 +130,9 @@ func InSession(c who.Caller) func(who.Caller) bool {
 	return func(other who.Caller) bool { return (c.Session != "" || c.Unnamed != 0) && keyOf(other) == keyOf(c) }
 }
 
-// EndDetached ends the processes that no client waits for, as the service stops.
+// EndDetached ends the processes that no client waits for, and the watches and forwards, as the service stops.
 func (p *Pipeline) EndDetached() {
+	p.stopServing(errServiceStopped)
 	var ending sync.WaitGroup
 	for _, process := range p.Processes() {
 		if process.detached.Load() {

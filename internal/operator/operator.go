@@ -31,6 +31,8 @@ type API struct {
 	Version  string
 	// Service is nil in a verb that works alone.
 	Service Service
+
+	offers offers
 }
 
 // Service is the running service, as far as the handlers need it.
@@ -59,6 +61,7 @@ func (a *API) Routes() api.Routes {
 		"GET /v1/tools":  a.listTools,
 		"POST /v1/tools": a.callTool,
 
+		"GET /v1/openapi.json":    api.OpenAPI,
 		"GET /v1/health":          api.Health,
 		"GET /v1/status":          a.status,
 		"GET /metrics":            a.metrics,
@@ -74,6 +77,10 @@ func (a *API) Routes() api.Routes {
 		"POST /v1/processes/{id}/kill":   a.atHostTrust(a.killProcess),
 		"POST /v1/processes/{id}/logs":   a.atHostTrust(a.logs),
 		"POST /v1/processes/{id}/attach": a.atHostTrust(a.attach),
+
+		"POST /v1/cp":           a.copy,
+		"POST /v1/forward":      a.forward,
+		"POST /v1/tunnels/{id}": a.tunnel,
 
 		"GET /v1/approvals":               a.listApprovals,
 		"POST /v1/approvals/{id}/approve": a.answerApproval(approval.Once),

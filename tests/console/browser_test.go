@@ -4,17 +4,15 @@ package console
 import (
 	"context"
 	"fmt"
-	"os"
-	"os/exec"
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
+	"agent-supervisor/tests/internal/chromium"
 	"agent-supervisor/tests/internal/harness"
 )
 
@@ -27,26 +25,7 @@ type browser struct {
 
 func newBrowser(t *testing.T) browser {
 	t.Helper()
-	var path string
-	for _, name := range []string{"google-chrome", "chromium-browser", "chromium"} {
-		if found, err := exec.LookPath(name); err == nil {
-			path = found
-		}
-	}
-	if path == "" {
-		harness.Missing(t, "Chromium")
-	}
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.WindowSize(1280, 900),
-		chromedp.WSURLReadTimeout(harness.Scale(time.Minute)), chromedp.Flag("no-proxy-server", true),
-		// The browser can reach nothing but the console.
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
-	if os.Getuid() == 0 {
-		options = append(options, chromedp.NoSandbox) // Chromium's own, which refuses to run as root
-	}
-	ctx, stopProcess := chromedp.NewExecAllocator(context.Background(), options...)
-	ctx, closeTab := chromedp.NewContext(ctx)
-	t.Cleanup(func() { closeTab(); stopProcess() })
-	return browser{t, ctx}
+	return browser{t, chromium.Start(t)}
 }
 
 func (b browser) do(steps ...chromedp.Action[chromedp.Void]) {

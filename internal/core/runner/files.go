@@ -24,6 +24,8 @@ type Files interface {
 	Remove(ctx context.Context, path string, all bool) error
 	Upload(ctx context.Context, path string, from io.Reader) (FileInfo, error)
 	Download(ctx context.Context, path string, open func(FileInfo) (io.Writer, error)) error
+	Pack(ctx context.Context, source string, to io.Writer) error
+	Unpack(ctx context.Context, source, target string, from io.Reader) error
 	Watch(ctx context.Context, path string, recursive bool, ready func(), report func(Change) error) error
 	Dial(ctx context.Context, port int) (*os.File, error)
 }

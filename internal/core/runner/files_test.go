@@ -208,3 +208,20 @@ func TestDialReachesOnlyTheSandboxsOwnServers(t *testing.T) {
 		}
 	})
 }
+
+func TestAFolderIsPackedAndUnpacked(t *testing.T) {
+	inBoth(t, func(t *testing.T, box Box) {
+		var stream bytes.Buffer
+		check(t, box.Pack(t.Context(), "real", &stream))
+		if err := box.Unpack(t.Context(), "real", "/tmp/cut", bytes.NewReader(stream.Bytes()[:stream.Len()-1024])); err == nil {
+			t.Error("an archive with no end was taken")
+		}
+		check(t, box.Unpack(t.Context(), "real", "/tmp", &stream))
+		if got := say(t, box, "cd /tmp/real; stat -c %a file; cat file"); got != "750\nwhole" {
+			t.Errorf("got %q", got)
+		}
+		if err := box.Pack(t.Context(), "none", io.Discard); !errors.Is(err, fs.ErrNotExist) {
+			t.Errorf("a missing folder: %v", err)
+		}
+	})
+}

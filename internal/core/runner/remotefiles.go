@@ -19,6 +19,8 @@ import (
 type fileRequest struct {
 	Path, To workspace.Path
 	Deep     bool
+	// Archive makes an upload Unpack, and a download Pack.
+	Archive bool
 }
 
 // A description is a FileInfo whose names need not be UTF-8.
@@ -150,7 +152,16 @@ func (r wholeReader) Read(p []byte) (int, error) {
 }
 
 func serveUpload(ctx context.Context, box Box, r streamRequest, _ func(None) error) (description, error) {
-	return describe(box.Upload(ctx, string(r.In.Path), wholeReader{r.Files.Files[0], r.Files.Files[1]}))
+	from := wholeReader{r.Files.Files[0], r.Files.Files[1]}
+	if r.In.Archive {
+		return description{}, box.Unpack(ctx, string(r.In.Path), string(r.In.To), from)
+	}
+	return describe(box.Upload(ctx, string(r.In.Path), from))
+}
+
+func (b *remoteBox) Unpack(ctx context.Context, source, target string, from io.Reader) error {
+	_, err := b.upload(ctx, fileRequest{Path: workspace.Path(source), To: workspace.Path(target), Archive: true}, from)
+	return err
 }
 
 func (b *remoteBox) Upload(ctx context.Context, path string, from io.Reader) (FileInfo, error) {
@@ -197,6 +208,12 @@ func (r *watchedReader) Read(p []byte) (int, error) {
 }
 
 func serveDownload(ctx context.Context, box Box, r streamRequest, emit func(description) error) (None, error) {
+	if r.In.Archive {
+		if err := emit(description{}); err != nil {
+			return None{}, err
+		}
+		return None{}, box.Pack(ctx, string(r.In.Path), r.Files.Files[0])
+	}
 	return None{}, box.Download(ctx, string(r.In.Path), func(info FileInfo) (io.Writer, error) {
 		e, _ := describe(info, nil)
 		return r.Files.Files[0], emit(e)
@@ -222,6 +239,13 @@ func (b *remoteBox) Download(ctx context.Context, path string, open func(FileInf
 		return errProtocol
 	}
 	return err
+}
+
+func (b *remoteBox) Pack(ctx context.Context, source string, to io.Writer) error {
+	return b.download(ctx, fileRequest{Path: workspace.Path(source), Archive: true}, func(_ description, pipe io.Reader) error {
+		_, err := io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{pipe}, make([]byte, 64<<10))
+		return err
+	})
 }
 
 // download calls take with each event. The runner closes the pipe before it replies.

@@ -30,6 +30,7 @@ func (c *Channel) publicRoutes() api.Routes {
 		"POST /v1/chat/completions": agents.Complete,
 		"GET /v1/models":            agents.ListModels,
 		"GET /v1/models/{id}":       agents.GetModel,
+		"GET /v1/openapi.json":      api.OpenAPI,
 		"GET /v1/health":            api.Health,
 		"GET /metrics":              c.metrics,
 	}
