@@ -9,6 +9,8 @@ import (
 )
 
 // More plain data of package sandbox.
+//
+//nolint:revive // each is documented there
 type (
 	FileInfo = sandbox.FileInfo
 	Change   = sandbox.Change

@@ -143,7 +143,7 @@ type wholeReader struct{ data, whole *os.File }
 
 func (r wholeReader) Read(p []byte) (int, error) {
 	n, err := r.data.Read(p)
-	if err == io.EOF { //nolint:errorlint // as Read returns it
+	if err == io.EOF {
 		if n, _ := r.whole.Read(make([]byte, 1)); n == 0 {
 			err = io.ErrUnexpectedEOF
 		}
@@ -201,7 +201,7 @@ type watchedReader struct {
 
 func (r *watchedReader) Read(p []byte) (int, error) {
 	n, err := r.Reader.Read(p)
-	if err != io.EOF { //nolint:errorlint // as Read returns it
+	if err != io.EOF {
 		r.err = err
 	}
 	return n, err

@@ -16,6 +16,8 @@ import (
 )
 
 // The plain data of package sandbox, which nothing else imports.
+//
+//nolint:revive // each is documented there
 type (
 	Spec          = sandbox.Spec
 	Limits        = sandbox.Limits
