@@ -199,6 +199,16 @@ func (c *checked) await(id int, waiting func() bool) Verdict {
 // run lets an exec go on, and the new program too if it is the one that was
 // allowed. It returns an error if the caller cannot be traced.
 func (c *checked) run(call *wire.Call, a allowed) error {
+	if chain := a.plan.Chain; chain[len(chain)-1].Loaded {
+		select {
+		case c.gate.loading <- struct{}{}:
+			defer func() { <-c.gate.loading }()
+		case <-c.ctx.Done():
+			call.Fail(c.gate.listener, unix.EACCES)
+			c.ended(ExecEnd{ID: a.id, How: EndFailed})
+			return nil
+		}
+	}
 	err := execs.Follow(call, c.gate.listener, func(t execs.Tracee) bool {
 		tag := wire.Tag{Command: c.tag, Exec: uint32(a.id)}
 		// The tag comes first, since a loader runs during the proof.

@@ -223,6 +223,18 @@ func TestWhatChangesDuringItsCheckIsKilled(t *testing.T) {
 	}
 }
 
+// The supervisor has only so many threads, and each traced loader holds one.
+func TestLoadersThatNeverLoadHoldFewThreads(t *testing.T) {
+	s := start(t, Spec{CheckExecs: true})
+	out, _ := run(t, s, newNotary().script(`cd /tmp; mkfifo never; cp /usr/bin/true ld-x.so
+		for i in {1..24}; do LD_PRELOAD=/tmp/never ./ld-x.so /usr/bin/true & done
+		count() { cat /proc/[0-9]*/comm 2>&- | grep -c ld-x; }
+		until (($(count) >= 8)); do sleep 0.05; done; sleep 0.5; count`))
+	if out != "8" {
+		t.Errorf("%s are traced at once", out)
+	}
+}
+
 func TestACheckedSandboxKeepsItsOtherDuties(t *testing.T) {
 	s := start(t, Spec{CheckExecs: true, Debug: true, Workspace: folder(t, map[string]string{"dir/a": "a"}), Stage: t.TempDir() + "/stage"})
 	out, result := run(t, s, newNotary().script(`unshare -U true 2>&-; perl -e 'rename "dir", "moved" or die $!'; cat moved/a`))

@@ -17,6 +17,10 @@ import (
 // counts for heldCost and its words. Past it, they fail with EAGAIN.
 const maxHeld, heldCost = 64 << 20, 32 << 10
 
+// maxLoading bounds the ELF loaders that are traced at once. Each holds one of
+// the supervisor's threads, and a file that only has such a name may never let go.
+const maxLoading = 8
+
 // A gate holds seccomp's listener for a sandbox whose execs are checked. Init
 // has given it up, so not even an init that was taken over can let one through.
 // A process has only one listener, so the gate answers the other calls too.
@@ -27,6 +31,7 @@ type gate struct {
 	poller   *poller
 	held     atomic.Int64
 	renaming sync.Mutex
+	loading  chan struct{} // holds a token for each loader that is traced
 
 	mu       sync.Mutex
 	commands map[uint32]*checked // by their tag
@@ -42,6 +47,7 @@ func (g *gate) open() (err error) {
 		return err
 	}
 	g.commands, g.children = map[uint32]*checked{}, map[int]*child{}
+	g.loading = make(chan struct{}, maxLoading)
 	g.s.users.Go(func() {
 		g.serve()
 		g.s.kill()
