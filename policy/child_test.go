@@ -13,6 +13,7 @@ func machine() Environment {
 		"/usr/bin/python3": "/usr/bin/python3.11", "/usr/bin/sh": "/usr/bin/dash", "/usr/bin/rbash": "/usr/bin/bash",
 		"/usr/bin/awk": "/usr/bin/mawk", "/usr/bin/ls": "/usr/bin/busybox", "/usr/bin/rm": "/usr/bin/busybox",
 		"/usr/bin/npm": "/usr/lib/npm/npm-cli.js", "/usr/bin/git-receive-pack": "/usr/bin/git", "/usr/bin/linked": "/workspace/tool",
+		"/usr/bin/cat": "/usr/bin/coreutils",
 	}
 	return Environment{
 		LookPath: func(name string) (string, bool) { return "/usr/bin/" + name, name != "absent" },
@@ -61,7 +62,7 @@ func TestARestrictionHoldsUnderAnyName(t *testing.T) {
 		/usr/lib/ld-linux-x86-64.so.2 ld.so /usr/bin/git push
 		/usr/bin/git -git-status push ¦ /usr/bin/git git-status/ push ¦ /usr/libexec/git-core/git-log git-log/ push`)
 	expectChildren(t, p, Deny, `/usr/bin/rm rm x ¦ /usr/bin/ls rm x ¦ /usr/bin/busybox busybox rm x ¦ /usr/bin/mawk x ¦ /tmp/x>/usr/bin/mawk x
-		/usr/bin/busybox busybox busybox rm x ¦ /usr/bin/perl5.36.0 x ¦ /usr/bin/dash x -i ¦ /tmp/t>/usr/bin/tail t -qf x
+		/usr/bin/coreutils -cat --coreutils-prog=rm x ¦ /usr/bin/busybox busybox busybox rm x ¦ /usr/bin/perl5.36.0 x ¦ /usr/bin/dash x -i ¦ /tmp/t>/usr/bin/tail t -qf x
 		/usr/lib/ld-linux-x86-64.so.2 ld.so /tmp/x push ¦ /usr/lib/ld-linux-x86-64.so.2 ld.so --argv0 git-push /usr/bin/git
 		/usr/lib/ld-linux-x86-64.so.2 ld.so /usr/../tmp/x ¦ /usr/lib/ld-linux-x86-64.so.2 ld.so /usr/bin/linked`)
 	expectChildren(t, p, Allow, `/usr/bin/git git stash push ¦ /usr/bin/git git --no-pager -c a=b stash push ¦ /usr/bin/git git-stash push
@@ -117,7 +118,9 @@ func TestOneYesServesTheSameQuestion(t *testing.T) {
 		covered     bool
 	}{
 		{"git push origin", "/usr/lib/git-core/git git-push origin", true},
-		{"git push origin", "/usr/lib/git-core/git git send-pack --stateless-rpc", true},
+		{"git push origin", "/usr/lib/git-core/git git send-pack elsewhere", false},
+		{"git send-pack x", "/usr/bin/git git send-pack x", true},
+		{"git send-pack x", "/usr/bin/git git send-pack y", false},
 		{"git push origin", "/usr/bin/git git push other", false},
 		{"git send-pack x", "/usr/bin/git git push", false},
 		{"npm publish", "/usr/bin/node node /usr/bin/npm publish", true},
@@ -133,6 +136,14 @@ func TestOneYesServesTheSameQuestion(t *testing.T) {
 		yes, later := p.DecideLine(c.line, machine()).Questions, p.DecideChild(childOf(c.child), machine())
 		if later.Decision != Ask || later.AnsweredBy(yes) != c.covered {
 			t.Errorf("%s, then %s: %q, then %+v", c.line, c.child, yes, later)
+		}
+	}
+	below := p.DecideChild(childOf("/usr/bin/git git push origin"), machine()).Below()
+	for child, covered := range map[string]bool{
+		"/usr/lib/git-core/git git send-pack --stateless-rpc": true, "/usr/bin/git git push origin": true, "/usr/bin/git git push other": false,
+	} {
+		if p.DecideChild(childOf(child), machine()).AnsweredBy(below) != covered {
+			t.Errorf("%s, started by a push that was approved: want %v", child, covered)
 		}
 	}
 }

@@ -43,11 +43,13 @@ func viewsOf(c Child, env Environment) []view {
 	if v.path = path.Clean(c.Path); c.Path == "" || strings.Contains(c.Path, "/../") {
 		v.path = c.File
 	}
+	isGit := own == "git" || strings.HasPrefix(own, "git-")
+	if len(c.Argv) > 0 && (isGit || own == "coreutils") {
+		// Under a name such as "-git-log" or "ls/", their first argument says what they do.
+		_, v.told = path.Split(c.Argv[0])
+	}
 	switch {
-	case own == "git" || strings.HasPrefix(own, "git-"):
-		if len(c.Argv) > 0 { // To git, "-git-log" and "git-log/" name no subcommand.
-			_, v.told = path.Split(c.Argv[0])
-		}
+	case isGit:
 		return gitViews(v, own, env)
 	case slices.Contains(multiCallFiles, own):
 		v.multiCall = true
@@ -186,11 +188,10 @@ func (v *view) questions(r *Rule, env Environment) []string {
 	if r.Program != "git" || len(v.args) == 0 {
 		return []string{asked}
 	}
-	transfer := question(r.ID, "transfer", nil)
 	if slices.Contains(gitTransfers, v.args[0]) && len(r.Args) > 0 && slices.Contains(r.Args[0], "push") {
-		return []string{transfer}
+		asked = question(r.ID, "transfer", v.args)
 	}
-	return []string{asked, transfer}
+	return []string{asked, onlyBelow + question(r.ID, "transfer", []string{openEnd})}
 }
 
 // stem is a name without its version: python3.11 is python.

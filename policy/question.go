@@ -6,6 +6,10 @@ import (
 	"strings"
 )
 
+// onlyBelow starts an entry of Questions that asks nothing. It is what a yes also
+// covers among the programs which that one starts.
+const onlyBelow = "below:"
+
 // question names a command that a rule asks about. Words are quoted, so that
 // openEnd appears only where a line left a word open.
 func question(rule, file string, args []string) string {
@@ -26,13 +30,24 @@ func question(rule, file string, args []string) string {
 }
 
 // AnsweredBy reports whether v asks, and only about what a person has approved:
-// the Questions of earlier verdicts. A word that a line left open, such as $f,
-// was approved with whatever value it takes.
+// the Questions of the line that holds v's command, or the Below of a program
+// that led to it. A word that a line left open, such as $f, was approved with
+// whatever value it takes.
 func (v Verdict) AnsweredBy(approved []string) bool {
 	unanswered := func(asked string) bool {
-		return !slices.ContainsFunc(approved, func(yes string) bool { return covers(yes, asked) })
+		return !strings.HasPrefix(asked, onlyBelow) && !slices.ContainsFunc(approved, func(yes string) bool { return covers(yes, asked) })
 	}
 	return v.Decision == Ask && len(v.Questions) > 0 && !slices.ContainsFunc(v.Questions, unanswered)
+}
+
+// Below returns what a yes to a child covers among the programs that it starts:
+// the same words, and for "git push" the programs that do its work.
+func (v Verdict) Below() []string {
+	below := make([]string, len(v.Questions))
+	for i, asked := range v.Questions {
+		below[i] = strings.TrimPrefix(asked, onlyBelow)
+	}
+	return below
 }
 
 func covers(approved, asked string) bool {

@@ -194,7 +194,7 @@ func (a *attempt) approve(ctx context.Context, gen *generation, agent *config.Ag
 		Caller:  a.caller.Owner(),
 		Command: a.record.Command, Programs: a.record.Programs, Workspace: agent.Workspace,
 		Rule: a.record.Rule, Reason: a.record.Reason, Content: a.content,
-		Dir: a.record.Detail["dir"], Env: a.env,
+		Dir: a.record.Detail["dir"], Env: a.env, RunsAs: runsAs(a.record),
 	}
 	if len(a.record.Stages) > 0 && !isShellLine(a.record) && a.record.Parent == "" {
 		stages := make([]string, len(a.record.Stages))

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -40,11 +41,22 @@ func childRecord(exec runner.Exec, first bool) audit.Record {
 	}
 	// Whoever starts a program can give it any name, which must mislead nobody.
 	words := asked.Argv
-	if len(words) == 0 || path.Base(words[0]) != path.Base(asked.Path) {
+	if len(words) == 0 || words[0] != path.Base(asked.Path) && words[0] != asked.Path && strings.TrimSuffix(exec.Dir, "/")+"/"+words[0] != asked.Path {
 		words = slices.Concat([]string{asked.Path}, words[min(1, len(words)):])
 	}
 	r.Command = escape.Shell(words)
 	return r
+}
+
+// runsAs returns the words of a child's chain that its command does not show: a
+// name that it was given, or an interpreter's.
+func runsAs(r audit.Record) (lines []string) {
+	for _, argv := range r.Stages {
+		if line := escape.Shell(argv); r.Parent != "" && line != r.Command {
+			lines = append(lines, line)
+		}
+	}
+	return lines
 }
 
 // ChildOf returns what the policy decided on, from a child's started, denied or

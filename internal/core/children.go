@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"agent-supervisor/audit"
@@ -25,6 +26,10 @@ const EarlierApproval = "earlier approval"
 // one stops its clock.
 const maxUnanswered = 3
 
+// maxInherited bounds the approvals that a child keeps from those above it. One
+// that is dropped is asked about again.
+const maxInherited = 32
+
 // children takes each program that a running command starts through the rest of
 // the pipeline: policy → approval → record → sandbox → record.
 type children struct {
@@ -34,7 +39,7 @@ type children struct {
 	longLived bool
 
 	asking     chan struct{} // holds a token during a question
-	unanswered int           // guarded by that token
+	unanswered atomic.Int32
 
 	mu       sync.Mutex
 	rules    *childRules
@@ -49,22 +54,18 @@ type childRules struct {
 	gen   *generation
 	agent *config.Agent
 	env   policy.Environment
-	// approved holds, by exec, what was approved for it or above it. Exec 0 is the
-	// command, and stands for all that have no entry. children.mu guards it.
+	// line is what was approved with the command. It serves first commands alone.
+	line []string
+	// approved holds, by exec, what a yes to it or above it covers among the
+	// programs that it starts. children.mu guards it.
 	approved map[int][]string
-}
-
-func (r *childRules) approvedAbove(exec runner.Exec) []string {
-	if approved, ok := r.approved[exec.Parent]; ok {
-		return approved
-	}
-	return r.approved[0]
 }
 
 // A child is one exec on its way.
 type child struct {
 	attempt
 	exec     runner.Exec
+	first    bool // one of the command's own programs, or of its line
 	rules    *childRules
 	decision policy.Verdict
 }
@@ -78,7 +79,7 @@ func (a *attempt) newChildren(agent *config.Agent, verdict policy.Verdict, longL
 	return &children{
 		command: a, firsts: len(launched(verdict)), shell: verdict.Shell != nil, longLived: longLived,
 		asking: make(chan struct{}, 1), pending: map[int]*child{}, running: map[int]startedChild{},
-		rules: &childRules{a.session.builtUnder, agent, Environment(agent).Cached(), map[int][]string{0: verdict.Questions}},
+		rules: &childRules{a.session.builtUnder, agent, Environment(agent).Cached(), verdict.Questions, map[int][]string{}},
 	}
 }
 
@@ -93,7 +94,8 @@ func (cs *children) Check(ctx context.Context, exec runner.Exec) runner.Verdict 
 	}
 	a := cs.command
 	c := &child{exec: exec, attempt: attempt{p: a.p, caller: a.caller, session: a.session, approver: a.approver}}
-	c.record = childRecord(exec, own || cs.shell && exec.Parent == 1)
+	c.first = own || cs.shell && exec.Parent == 1
+	c.record = childRecord(exec, c.first)
 	c.record.ID, c.record.Parent = fmt.Sprintf("%s.%d", a.record.ID, exec.ID), a.record.ID
 	if exec.Parent > cs.firsts {
 		c.record.Parent = fmt.Sprintf("%s.%d", a.record.ID, exec.Parent)
@@ -109,16 +111,19 @@ func (cs *children) Check(ctx context.Context, exec runner.Exec) runner.Verdict 
 	case decision != policy.Allow && decision != policy.Ask:
 		return cs.deny(c, StatusDenied, audit.LayerPolicy, c.decision.Reason)
 	case own && (decision == policy.Allow || answered): // the command's record is its own
+		cs.passDown(c)
 		return runner.Verdict{Allow: true}
 	case decision == policy.Allow:
 		return cs.start(ctx, c)
 	case answered:
 		c.record.Approver = EarlierApproval
 		return cs.start(ctx, c)
-	case len(c.record.Command) > maxRecordedLine:
+	case len(c.record.Command)+len(strings.Join(runsAs(c.record), "")) > maxRecordedLine:
 		return cs.deny(c, StatusDeclined, audit.LayerApproval, "it needs approval, and is too long to show")
 	case c.approver == nil || !approval.Waits(c.approver):
 		return cs.ask(ctx, c)
+	case cs.asksNoMore(): // here too, since the timeout stands still in Await
+		return cs.declineUnasked(c)
 	}
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
@@ -137,7 +142,10 @@ func (cs *children) decide(c *child) (answered bool) {
 		}
 	}
 	c.rules = cs.rules
-	approved := c.rules.approvedAbove(c.exec)
+	approved := c.rules.approved[c.exec.Parent]
+	if c.first {
+		approved = c.rules.line
+	}
 	cs.mu.Unlock()
 
 	c.decision = policy.Verdict{Reason: "the configuration no longer has this agent"}
@@ -163,10 +171,16 @@ func (cs *children) Await(ctx context.Context, id int) runner.Verdict {
 	case <-ctx.Done():
 		return cs.deny(c, StatusDeclined, audit.LayerApproval, "the request was withdrawn before anybody answered")
 	}
-	if cs.unanswered >= maxUnanswered && !cs.longLived {
-		return cs.deny(c, StatusDeclined, audit.LayerApproval, fmt.Sprintf("%d of this command's questions have had no answer", maxUnanswered))
+	if cs.asksNoMore() {
+		return cs.declineUnasked(c)
 	}
 	return cs.ask(ctx, c)
+}
+
+func (cs *children) asksNoMore() bool { return cs.unanswered.Load() >= maxUnanswered && !cs.longLived }
+
+func (cs *children) declineUnasked(c *child) runner.Verdict {
+	return cs.deny(c, StatusDeclined, audit.LayerApproval, fmt.Sprintf("%d of this command's questions have had no answer", maxUnanswered))
 }
 
 func (cs *children) ask(ctx context.Context, c *child) runner.Verdict {
@@ -177,7 +191,7 @@ func (cs *children) ask(ctx context.Context, c *child) runner.Verdict {
 	}
 	if c.record.Approver = answer.By; answer.Choice == approval.No {
 		if answer.By == "" && c.approver != nil && approval.Waits(c.approver) {
-			cs.unanswered++
+			cs.unanswered.Add(1)
 		}
 		return cs.deny(c, StatusDeclined, audit.LayerApproval, cmp.Or(answer.Reason, "a person said no"))
 	}
@@ -198,16 +212,26 @@ func (cs *children) start(ctx context.Context, c *child) runner.Verdict {
 	}
 	cs.mu.Lock()
 	cs.running[c.exec.ID] = startedChild{audit.Record{ID: r.ID, Parent: r.Parent, Command: c.brief(), Decision: r.Decision, Rule: r.Rule}, time.Now()}
-	if _, inherits := c.rules.approved[c.exec.Parent]; inherits || len(c.decision.Questions) > 0 {
-		all := slices.Concat(c.rules.approvedAbove(c.exec), c.decision.Questions)
-		c.rules.approved[c.exec.ID] = slices.Compact(slices.Sorted(slices.Values(all)))
-	}
 	cs.mu.Unlock()
+	cs.passDown(c)
 	if ctx.Err() != nil { // revoked while the record went to disk
 		cs.Ended(runner.ExecEnd{ID: c.exec.ID, How: runner.EndFailed})
 		return runner.Verdict{}
 	}
 	return runner.Verdict{Allow: true}
+}
+
+// passDown leaves what was approved for a child, or above it, to the programs that it starts.
+func (cs *children) passDown(c *child) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	approved := c.rules.approved[c.exec.Parent]
+	if own := c.decision.Below(); len(own) > 0 {
+		approved = slices.Concat(own, approved[:min(len(approved), maxInherited)])
+	}
+	if len(approved) > 0 {
+		c.rules.approved[c.exec.ID] = approved
+	}
 }
 
 // Ended records how a child ended.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -11,7 +12,9 @@ import (
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core/approval"
+	"agent-supervisor/internal/core/runner"
 	"agent-supervisor/internal/who"
+	"agent-supervisor/policy"
 )
 
 // checkedRig has a policy of shell lines that asks about id, and about nice.
@@ -48,6 +51,9 @@ func TestHowOftenChildrenAsk(t *testing.T) {
 		{"env id -u; env id -u", approval.Answer{Choice: approval.Always, By: "test"}, 1, "1000\n1000\n"},
 		{"for i in 1 2 3 4 5; do env id; done", approval.Answer{By: "test"}, 5, ""},
 		{"for i in 1 2 3 4 5; do env id; done", approval.Expiry(time.Second), maxUnanswered, ""},
+		// A yes to a line's command is no yes to what its other commands start.
+		{"id -u; env id -u", approval.Answer{Choice: approval.Once, By: "test"}, 2, "1000\n1000\n"},
+		{"x=-u; id $x; env id -g", approval.Answer{Choice: approval.Once, By: "test"}, 2, "1000\n1000\n"},
 		// What a line starts is a first command, even if that shows only when it runs.
 		{"p=uname; $p; env $p", approval.Answer{}, 0, "Linux\n"},
 	} {
@@ -62,6 +68,34 @@ func TestHowOftenChildrenAsk(t *testing.T) {
 	}
 	if result, _ := r.exec(who.Caller{}, "env id 2>/dev/null; :", answer(approval.No)); !strings.Contains(result.Warning, "did not run id") {
 		t.Errorf("a reason that the command threw away: %+v", result)
+	}
+}
+
+func TestAChainOfApprovalsStaysSmall(t *testing.T) {
+	cs, rules := &children{}, &childRules{approved: map[int][]string{}}
+	for id := 1; id <= 1000; id++ {
+		cs.passDown(&child{rules: rules, exec: runner.Exec{ID: id, Parent: id - 1}, decision: policy.Verdict{Questions: []string{strconv.Itoa(id)}}})
+	}
+	if kept := rules.approved[1000]; len(kept) != maxInherited+1 || kept[0] != "1000" || kept[1] != "999" {
+		t.Errorf("the last of a chain keeps %q", kept)
+	}
+}
+
+func TestAQuestionShowsAllWordsThatRun(t *testing.T) {
+	r := checkedRig(t)
+	for line, want := range map[string]string{
+		`env bash -c 'exec -a other id -u'`:                                       "runs as    other -u\n",
+		`printf '#!/usr/bin/id -u\n' >/tmp/s; env chmod +x /tmp/s; env /tmp/s`:    "runs as    /usr/bin/id -u /tmp/s\n",
+		`env cp /usr/bin/true /tmp/id; env bash -c 'exec -a /usr/bin/id /tmp/id'`: "command    /tmp/id\n",
+	} {
+		shown := ""
+		r.exec(who.Caller{}, line, func(_ context.Context, request approval.Request) approval.Answer {
+			shown += request.Describe()
+			return approval.Answer{By: "test"}
+		})
+		if !strings.Contains(shown, want) {
+			t.Errorf("%s: no %q in\n%s", line, want, shown)
+		}
 	}
 }
 

@@ -18,6 +18,9 @@ type Request struct {
 	// Command is the words that will run, quoted, after any expansion.
 	Command  string   `json:"command"`
 	Programs []string `json:"programs,omitempty"`
+	// RunsAs has a child's words where they differ from Command: under the name
+	// that it was given, or as an interpreter gets them.
+	RunsAs []string `json:"runs_as,omitempty"`
 	// Parent is the id of the program that starts this one, and Dir is where.
 	Parent string `json:"parent,omitempty"`
 	Dir    string `json:"dir,omitempty"`
@@ -53,6 +56,9 @@ func (r Request) Describe() string {
 	field("variables", r.Env)
 	field("rule", strings.TrimSuffix(r.Rule+": "+r.Reason, ": "))
 	field("program", strings.Join(r.Programs, ", "))
+	for _, words := range r.RunsAs {
+		field("runs as", words)
+	}
 	field("command", r.Command)
 	return b.String()
 }
