@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -25,11 +26,22 @@ func SplitAgent(name string) (base, folder string) {
 	return base, folder
 }
 
+// herePolicy gives develop the build tools that are newer than that preset. A
+// debugger needs it, as it cannot start a checked child.
 func herePolicy(preset string) (*policy.Policy, error) {
+	const tools = `ant autoreconf bazel bun bundle conda deno dotnet gdb getent gradle lscpu meson mvn pnpm poetry
+		rake strace tox valgrind yarn`
 	if strings.HasSuffix(preset, ".toml") {
 		return nil, fault.New("a preset is not a file").Hint("give a policy file to an agent in the configuration")
 	}
-	return policy.Load(cmp.Or(preset, "coding-agent"), nil)
+	if preset != "develop" {
+		return policy.Load(cmp.Or(preset, "coding-agent"), nil)
+	}
+	text := "version = 1\nextends = 'develop'\n"
+	for name := range strings.FieldsSeq(tools) {
+		text += fmt.Sprintf("[[rule]]\nid = %q\nprogram = %[1]q\ndecision = 'ask'\nreason = 'can change files and run code'\n", name)
+	}
+	return policy.Load("develop.toml", func(string) ([]byte, error) { return []byte(text), nil })
 }
 
 // AgentOf is Agent for a caller, whose agent may be a folder's. Without Here,

@@ -28,6 +28,7 @@ func TestHereNeedsNoConfiguration(t *testing.T) {
 		in.Mkdir("home/second")
 
 		runIn(in, project, "exec", "--here", "--preset", "develop", "--", "make", "test").WantCode(t, 126)
+		wantIn(t, runIn(in, project, "policy", "explain", "--here", "--preset", "develop", "--", "gdb").Stdout, "decision  ask")
 		runIn(in, project, "exec", "--here", "-c", "cd . && git push").WantCode(t, 126).WantError(t, "needs approval")
 		out := runIn(in, project, "exec", "--here", "--", "make", "test").Want(t, 0, in.Path(project)+"\nmy project é\nsdk\nwarm\n")
 		wantIn(t, out.Stderr, "showing read-only", in.Path("home/sdk/kit/bin"))
