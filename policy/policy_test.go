@@ -162,7 +162,7 @@ func TestStricter(t *testing.T) {
 // An upgrade must not widen a preset unnoticed: a change here needs a release
 // note.
 func TestPresetsArePinned(t *testing.T) {
-	for name, want := range map[string]string{"inspect": "8cc8e6ad87d3", "develop": "15e1896e9daf"} {
+	for name, want := range map[string]string{"inspect": "8cc8e6ad87d3", "develop": "15e1896e9daf", "coding-agent": "df6fc693b0d3"} {
 		p := preset(name)
 		rules := p.Rules()
 		for i := range rules {
