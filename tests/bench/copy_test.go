@@ -48,7 +48,7 @@ func TestCopy(t *testing.T) {
 		harness.Check(t, file.Close())
 		name := fmt.Sprintf("%d MiB", mebibytes)
 		inward, outward := &contender{name: name + " into a stage by `cp`"}, &contender{name: name + " out of it"}
-		peer := &contender{name: name + " through `cat | cat`"}
+		peer := &contender{name: name + " through a pipe of two `cat`s"}
 		for range 3 {
 			peak = max(peak, copied(inward, "source", ":file"), copied(outward, ":file", "back"))
 			harness.Check(t, process(in, "/usr/bin/cmp", in.Path("source"), in.Path("back"))())
