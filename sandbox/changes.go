@@ -47,7 +47,7 @@ func (s *Sandbox) Watch(ctx context.Context, path string, recursive bool, ready 
 	}
 	events := os.NewFile(uintptr(fd), "inotify")
 	// Init gets a copy, and so could make a read block. Nothing waits for the reader.
-	defer func() { go events.Close() }() //nolint:errcheck // nothing was written
+	defer func() { go events.Close() }()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	w := &watcher{inotify: fd, root: path, recursive: recursive, report: report, folders: map[int32]string{}}

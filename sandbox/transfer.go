@@ -174,7 +174,7 @@ func (f files) fill(file io.Writer, from io.Reader) error {
 			}
 			f.s.wrote(n)
 		}
-		if err == io.EOF { //nolint:errorlint // only this very error is an orderly end
+		if err == io.EOF {
 			return nil
 		} else if err != nil {
 			return err
