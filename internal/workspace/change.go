@@ -141,6 +141,12 @@ func (c *Change) fingerprint() string {
 	return digest(fmt.Sprintf("%q %s %s %o %s", string(c.Path), from, c.to.Type, c.to.Mode, c.sum))[:32]
 }
 
+// unsettle marks a change that a running process altered between two readings. What
+// a reviewer would see is not what was summed, so no apply may match its fingerprint.
+func (c *Change) unsettle() {
+	c.sum, c.Notes = "unsettled", append(c.Notes, NotShown+errMoving.Error())
+}
+
 // listed words the first few of some problems, a line each.
 func listed(problems []string) string {
 	const most = 10

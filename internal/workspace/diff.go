@@ -133,6 +133,10 @@ func (c *Change) show(host, upper side, room *int) error {
 		if after, err = upper.read(c.Path, limit); err != nil {
 			return err
 		}
+		if (limit == maxShownFile || int64(len(after)) < limit) && digest(string(after)) != c.sum {
+			c.unsettle()
+			return nil
+		}
 	}
 	switch c.Binary = isBinary(before) || isBinary(after); {
 	case c.Binary && !readAsText(before, after) && !isText(origin):

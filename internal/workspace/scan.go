@@ -193,6 +193,9 @@ func (c *Change) compare(in place, was base) (differs bool, err error) {
 	if c.New, err = entryOf(in.upper, name, c.to); err != nil {
 		return false, err
 	}
+	if c.to.Type == Link && digest(string(c.New.Target)) != c.sum {
+		c.unsettle()
+	}
 	if c.to.Type == Link && (filepath.IsAbs(string(c.New.Target)) || !filepath.IsLocal(string(in.path+"/"+c.New.Target))) {
 		c.Notes = append(c.Notes, "it points out of the workspace")
 	}

@@ -57,6 +57,7 @@ type Owner struct {
 
 // A Stage is the folder of one session's changes. Its methods are for whoever
 // holds its lock, by [Stage.Lock] or through a sandbox, while no command runs.
+// Only Diff may go beside one.
 type Stage struct {
 	Dir string
 	Owner
