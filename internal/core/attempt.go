@@ -40,6 +40,8 @@ type attempt struct {
 	built *builtBox
 	// box is set once the attempt is launched.
 	box *liveBox
+	// children is set once a command runs whose children are checked.
+	children *children
 	// record holds what all of the attempt's audit records share.
 	record audit.Record
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -73,6 +74,26 @@ type child struct {
 type startedChild struct {
 	record audit.Record
 	at     time.Time
+	// asked is kept only beneath a long-lived command, for a reload to decide again.
+	asked    *policy.Child
+	decision policy.Decision
+}
+
+// stillAllowed reports whether an agent decides the child no more strictly than it was.
+func (c startedChild) stillAllowed(agent *config.Agent, env policy.Environment) bool {
+	return c.asked == nil || agent.Policy.DecideChild(*c.asked, env).Decision >= c.decision
+}
+
+// stillAllowed is that of each child that runs.
+func (cs *children) stillAllowed(agent *config.Agent) bool {
+	if cs == nil {
+		return true
+	}
+	cs.mu.Lock()
+	running := slices.Collect(maps.Values(cs.running))
+	cs.mu.Unlock()
+	env := Environment(agent).Cached()
+	return !slices.ContainsFunc(running, func(c startedChild) bool { return !c.stillAllowed(agent, env) })
 }
 
 func (a *attempt) newChildren(agent *config.Agent, verdict policy.Verdict, longLived bool) *children {
@@ -210,11 +231,20 @@ func (cs *children) start(ctx context.Context, c *child) runner.Verdict {
 	if err := c.p.Record(c.caller, r); err != nil {
 		return cs.refused(c, err.Error())
 	}
+	started := startedChild{record: audit.Record{ID: r.ID, Parent: r.Parent, Command: c.brief(), Decision: r.Decision, Rule: r.Rule}, at: time.Now()}
+	if cs.longLived {
+		started.asked, started.decision = new(ChildOf(r)), c.decision.Decision
+	}
 	cs.mu.Lock()
-	cs.running[c.exec.ID] = startedChild{audit.Record{ID: r.ID, Parent: r.Parent, Command: c.brief(), Decision: r.Decision, Rule: r.Rule}, time.Now()}
+	cs.running[c.exec.ID] = started
 	cs.mu.Unlock()
 	cs.passDown(c)
-	if ctx.Err() != nil { // revoked while the record went to disk
+	revoked := ctx.Err() != nil // while the record went to disk
+	if now := c.p.current.Load(); now != c.rules.gen && !revoked {
+		agent, err := now.config.AgentOf(c.caller)
+		revoked = err != nil || !started.stillAllowed(agent, Environment(agent))
+	}
+	if revoked {
 		cs.Ended(runner.ExecEnd{ID: c.exec.ID, How: runner.EndFailed})
 		return runner.Verdict{}
 	}

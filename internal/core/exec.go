@@ -159,6 +159,10 @@ func (a *attempt) run(ctx context.Context, req Request, process *Process, agent 
 		Stderr:   sampleWriter{sample: &output, to: req.Stderr, stderr: true},
 		Terminal: req.Terminal, Dir: req.Dir, Env: req.Env, Timeout: req.Timeout,
 	}
+	if agent.Policy.ChecksChildren() {
+		a.children = a.newChildren(agent, verdict, process.lasts())
+		command.Checker = a.children
+	}
 	if process.lasts() {
 		var done func()
 		ctx, done = a.whileAllowed(ctx, verdict)
@@ -169,14 +173,9 @@ func (a *attempt) run(ctx context.Context, req Request, process *Process, agent 
 	for _, stage := range launched(verdict) {
 		command.Programs = append(command.Programs, runner.Program{Path: stage.Path, Argv: stage.Argv})
 	}
-	var checker *children
-	if agent.Policy.ChecksChildren() {
-		checker = a.newChildren(agent, verdict, process.lasts())
-		command.Checker = checker
-	}
 	start := time.Now()
 	ran, err := process.run(ctx, a, command)
-	elapsed, refusal := time.Since(start), checker.finish()
+	elapsed, refusal := time.Since(start), a.children.finish()
 
 	outcome := audit.Record{OutputBytes: output.size, Excerpt: output.excerpt(a.p.options.Redact)}
 	var result Result

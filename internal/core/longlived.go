@@ -12,8 +12,8 @@ import (
 var errRevoked = fault.New("the configuration changed what this program may do").Hint("start it again")
 
 // whileAllowed returns a context that ends when a reload would decide the
-// attempt more strictly, or build its sandbox differently. Without it a program
-// that has no timeout would keep what was taken away.
+// attempt or a running child more strictly, or build its sandbox differently.
+// Without it a program that has no timeout would keep what was taken away.
 func (a *attempt) whileAllowed(ctx context.Context, verdict policy.Verdict) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	first, built := a.built.gen, a.built.spec
@@ -37,7 +37,7 @@ func (a *attempt) stillAllowed(built runner.Spec, now *generation, verdict polic
 	if err != nil {
 		return false
 	}
-	if again, err := a.decide(agent); err != nil || again.Decision < verdict.Decision {
+	if again, err := a.decide(agent); err != nil || again.Decision < verdict.Decision || !a.children.stillAllowed(agent) {
 		return false
 	}
 	spec, err := a.p.agentSpec(now, agent)

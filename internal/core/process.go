@@ -62,6 +62,9 @@ func (p *Pipeline) Start(ctx context.Context, req Request) (*Process, Result) {
 	case <-process.running:
 	case <-process.done:
 	case <-ctx.Done():
+	}
+	// Even if it runs by now: Kill sees only those that were listed before ctx ended.
+	if ctx.Err() != nil {
 		stop(context.Cause(ctx))
 		<-process.done
 	}

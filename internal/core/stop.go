@@ -100,10 +100,16 @@ func (p *Pipeline) Kill(ctx context.Context, by who.Caller, matches func(who.Cal
 	stopped, own := Stopped{Processes: []string{}}, passOf(ctx)
 	var errs []error
 	var ending sync.WaitGroup
-	processes := slices.DeleteFunc(p.Processes(), func(process *Process) bool { return !matches(process.attempt.caller) })
-	for _, process := range processes {
-		errs, stopped.Processes = append(errs, process.recordSignal(by, "stop")), append(stopped.Processes, process.attempt.record.ID)
+	var processes []*Process
+	list := func() {
+		for _, process := range p.Processes() {
+			if matches(process.attempt.caller) && !slices.Contains(processes, process) {
+				processes = append(processes, process)
+				errs, stopped.Processes = append(errs, process.recordSignal(by, "stop")), append(stopped.Processes, process.attempt.record.ID)
+			}
+		}
 	}
+	list()
 	// Requests go first, or a task would start its next command.
 	var ended []who.Caller
 	p.mu.Lock()
@@ -114,6 +120,7 @@ func (p *Pipeline) Kill(ctx context.Context, by who.Caller, matches func(who.Cal
 		}
 	}
 	p.mu.Unlock()
+	list() // one that started meanwhile may have outlasted its request
 	for _, c := range ended {
 		errs = append(errs, p.Record(c, audit.Record{Event: audit.EventSignal, Status: "stop", Reason: "a request in progress was ended", Approver: by.From()}))
 	}
