@@ -18,10 +18,11 @@ import (
 	"agent-supervisor/internal/core/runner"
 	"agent-supervisor/internal/escape"
 	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/links"
 )
 
-// A handover takes from the runner's user what is the monitor's. It changes nothing
-// that a third user owns, so no link can turn it against the rest of the machine.
+// A handover takes from the runner's user what is the monitor's. It gives away nothing
+// that a third user owns, and no link of the runner's leads it to such a file.
 type handover struct {
 	monitor, runner account
 	// shown holds the real paths of the agents' folders, which stay as they are.
@@ -67,7 +68,21 @@ func HandOver(cfg *config.Config, monitorName string, report io.Writer) (err err
 
 func uidOf(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Uid) }
 
+// planted returns a link of the runner's on the route, or "".
+func (h *handover) planted(route links.Route) string {
+	for _, link := range route.Links {
+		if info, err := os.Lstat(link); h.runner.uid != h.monitor.uid && (err != nil || uidOf(info) == h.runner.uid) {
+			return link
+		}
+	}
+	return ""
+}
+
 func (h *handover) state(dir string) error {
+	if link := h.planted(links.Toward(dir)); link != "" {
+		return fault.Errorf("%s is a link that belongs to the user of commands", escape.Line(link)).
+			Hint("name the real folder as state_dir or, if you made the link, give it to root with chown -h")
+	}
 	if err := os.Mkdir(dir, 0o700); err == nil {
 		if err := os.Lchown(dir, h.monitor.uid, h.monitor.gid); err != nil {
 			return err
@@ -94,10 +109,7 @@ func (h *handover) state(dir string) error {
 		return err
 	}
 	for _, name := range runner.Folders() {
-		if err := root.Mkdir(name, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
-			return err
-		}
-		if err := root.Lchown(name, h.runner.uid, h.runner.gid); err != nil {
+		if err := h.runnerFolder(root, name); err != nil {
 			return err
 		}
 	}
@@ -116,6 +128,27 @@ func (h *handover) state(dir string) error {
 	})
 }
 
+// runnerFolder makes one of the runner's folders. Whoever had the state folder could
+// have given that name to anything in it, by a rename or a hard link.
+func (h *handover) runnerFolder(root *os.Root, name string) error {
+	info, err := root.Lstat(name)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		err = root.Mkdir(name, 0o700)
+	case err != nil:
+	case uidOf(info) == h.runner.uid, info.IsDir() && uidOf(info) == h.monitor.uid:
+	case info.IsDir() && root.Remove(name) == nil: // an empty one, as a crash here leaves
+		err = root.Mkdir(name, 0o700)
+	default:
+		err = fault.Errorf("%s is not a folder of the service's users", filepath.Join(root.Name(), name)).
+			Hintf("move it away, or give it to the uid %d with chown -R", h.runner.uid)
+	}
+	if err != nil {
+		return err
+	}
+	return root.Lchown(name, h.runner.uid, h.runner.gid)
+}
+
 // path hands over a file, and the folders above it in which it could be replaced.
 func (h *handover) path(file string) error {
 	if !filepath.IsAbs(file) {
@@ -123,30 +156,31 @@ func (h *handover) path(file string) error {
 	}
 	var errs []error
 	for path := file; path != "/"; path = filepath.Dir(path) {
-		resolved, err := filepath.EvalSymlinks(path)
-		if err != nil {
+		route, ok := links.Follow(path)
+		if !ok {
 			continue
 		}
-		shown := slices.ContainsFunc(h.shown, func(dir string) bool { return config.Inside(dir, resolved) || config.Inside(resolved, dir) })
-		errs = append(errs, h.take(resolved, shown))
+		shown := slices.ContainsFunc(h.shown, func(dir string) bool { return config.Inside(dir, route.Real) || config.Inside(route.Real, dir) })
+		errs = append(errs, h.take(route.Real, shown, h.planted(route) != ""))
 	}
 	return errors.Join(errs...)
 }
 
-func (h *handover) take(path string, shown bool) error {
-	file, err := os.OpenFile(path, unix.O_PATH|unix.O_NOFOLLOW, 0)
+func (h *handover) take(path string, shown, planted bool) error {
+	fd, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
 	if err != nil {
 		return err
 	}
+	file := os.NewFile(uintptr(fd), path)
 	defer file.Close()
 	info, err := file.Stat()
 	if err != nil {
 		return err
 	}
 	pinned := fmt.Sprint("/proc/self/fd/", file.Fd())
-	if uidOf(info) != h.runner.uid {
+	if uidOf(info) != h.runner.uid && !planted {
 		return h.takeGrant(pinned, path, shown || info.IsDir())
-	} else if shown {
+	} else if uidOf(info) != h.runner.uid || shown {
 		return nil
 	}
 	fmt.Fprintf(h.report, "%s now belongs to the monitor's user\n", escape.Line(path))
