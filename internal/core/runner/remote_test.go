@@ -155,6 +155,7 @@ func TestALyingRunnerIsRefused(t *testing.T) {
 		"nothing":           {output: "\x00\x02\x00hi"},
 		"too much output":   {output: "\x00\x05\x00hello"},
 		"a third stream":    {output: "\x02\x02\x00hi"},
+		"an empty piece":    {output: "\x00\x00\x00"},
 		"an exit code":      {reply: reply[Result]{Out: Result{ExitCode: -1}}},
 		"a limit":           {reply: reply[Result]{Out: Result{Limit: "\x1b[2J"}}},
 		"a call's name":     {reply: reply[Result]{Out: Result{Refused: map[string]int{strings.Repeat("x", 100): 1}}}},
@@ -195,6 +196,22 @@ func TestNoFieldIsLeftBehind(t *testing.T) {
 			if !slices.Contains(strings.Fields(carried), field.Name) {
 				t.Errorf("%v.%s does not reach a runner in another process", kind, field.Name)
 			}
+		}
+	}
+}
+
+func TestAListingHoldsOnlyNames(t *testing.T) {
+	for name, valid := range map[string]bool{"file": true, "odd\xff": true, ".": false, "..": false, "": false, "a/b": false, "a\x00": false} {
+		r := connect(t, func(line *link.Line) {
+			method := link.Method[boxRequest[fileRequest], None, boxReply[[]description]](readDirMethod)
+			line.Serve(context.Background(), method.Handler(func(context.Context, boxRequest[fileRequest]) (r boxReply[[]description], err error) {
+				entry, err := describe(FileInfo{Name: name, Kind: "folder"}, nil)
+				r.Reply.Out = []description{entry}
+				return r, err
+			}))
+		})
+		if _, err := (&remoteBox{runner: r}).ReadDir(t.Context(), "."); (err == nil) != valid {
+			t.Errorf("%q: %v", name, err)
 		}
 	}
 }

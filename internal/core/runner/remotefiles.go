@@ -87,11 +87,15 @@ func (b *remoteBox) ReadDir(ctx context.Context, path string) ([]FileInfo, error
 	entries, err := readDirMethod.call(ctx, b, fileRequest{Path: workspace.Path(path)})
 	infos := make([]FileInfo, len(entries))
 	for i, e := range entries {
-		if infos[i], err = infoOf(e, err); err != nil || !fs.ValidPath(strings.ToValidUTF8(infos[i].Name, "_")) || strings.Contains(infos[i].Name, "/") {
+		if infos[i], err = infoOf(e, err); err != nil || !isName(infos[i].Name) {
 			return nil, cmp.Or(err, errProtocol)
 		}
 	}
 	return infos, err
+}
+
+func isName(name string) bool {
+	return name != "" && name != "." && name != ".." && !strings.ContainsAny(name, "/\x00")
 }
 
 // A streamRequest is a fileRequest that has events, or pipes that the monitor made.

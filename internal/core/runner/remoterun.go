@@ -236,7 +236,7 @@ func relay(pipe *os.File, command Command) error {
 			return nil // the call says how it ended
 		}
 		stream, size := header[0], int(binary.LittleEndian.Uint16(header[1:]))
-		if total += int64(size); stream > stderr || size > maxPiece || command.MaxOutput > 0 && total > command.MaxOutput {
+		if total += int64(size); stream > stderr || size == 0 || size > maxPiece || command.MaxOutput > 0 && total > command.MaxOutput {
 			return errProtocol
 		}
 		piece, err := from.Peek(pieceHeader + size)
