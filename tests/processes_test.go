@@ -205,3 +205,25 @@ func TestADetachedProcessKeepsNoMoreThanItWasGranted(t *testing.T) {
 	awaitProcess(t, in, "sleep 600", "exited")
 	in.Run("workspace", "apply", "--yes").WantCode(t, 0)
 }
+
+func TestAnAttachEndsWithItsTrust(t *testing.T) {
+	in := harness.New(t)
+	in.Configure(harness.DefaultAgent)
+	in.Serve()
+	id := detach(t, in, "main", "echo ready; exec sleep 600")
+	attach, logs := in.Start("attach", id), in.Start("logs", "-f", id)
+	attach.Expect("ready")
+	logs.Expect("ready")
+	in.Run("reload").WantCode(t, 0)
+	if awaitLogs(t, in, id, "ready"); attach.Done() || logs.Done() {
+		t.Fatal("a reload that changed nothing ended a client")
+	}
+	route := func(verb string) string {
+		return "[[routes]]\nwhen = { channel = \"socket\", path = \"/v1/processes/" + id + "/" + verb + "\" }\ntrust = \"sandbox\"\n"
+	}
+	in.Configure(harness.DefaultAgent + route("attach") + route("logs"))
+	in.Run("reload").WantCode(t, 0)
+	attach.Wait().WantError(t, "took away")
+	logs.Wait().WantError(t, "took away")
+	awaitProcess(t, in, "sleep 600", "running")
+}

@@ -96,6 +96,16 @@ func (p *Pipeline) outlast(ctx context.Context) (context.Context, *Pass) {
 	return life, pass
 }
 
+// WhileGranted is Admit for a request that works in no session, and so is none of Kill's.
+func (p *Pipeline) WhileGranted(ctx context.Context, origin who.Caller) (context.Context, *Pass) {
+	pass := &Pass{pipeline: p, origin: origin}
+	ctx, pass.cancel = context.WithCancelCause(ctx)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	pass.Grant, p.passes[pass] = p.Config().Grant(origin), struct{}{}
+	return ctx, pass
+}
+
 // Identify applies the routes to a request that starts no command.
 func (p *Pipeline) Identify(claim Claim) (who.Caller, config.Grant, error) {
 	grant := p.Config().Grant(claim.Caller)

@@ -131,12 +131,15 @@ func operatorOf(r *http.Request) who.Caller {
 }
 
 // atHostTrust withholds a route from a socket that the routes have lowered: the log and
-// the list of processes hold what every agent and sender did.
+// the list of processes hold what every agent and sender did. A reload that lowers it
+// ends a request in progress, such as an attach.
 func (a *API) atHostTrust(next api.Handler) api.Handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
+		ctx, pass := a.Pipeline.WhileGranted(r.Context(), api.CallerOf(r))
+		defer pass.Close()
 		switch {
-		case a.Service == nil || a.Config().Grant(api.CallerOf(r)).Trust == who.HostTrust:
-			return next(w, r)
+		case a.Service == nil || pass.Grant.Trust == who.HostTrust:
+			return next(w, r.WithContext(ctx))
 		case strings.HasPrefix(r.URL.Path, "/v1/processes"):
 			return fault.Forbidden.Of(fault.New("a route gives the socket sandbox trust, which cannot see or stop processes").
 				Hint("give that route a `when` that leaves you out"))
