@@ -7,7 +7,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 )
 
 func shelfOf(s *Stage) Shelf { return Shelf(s.path("shelf")) } // where contents does not look
@@ -140,5 +142,23 @@ func TestACheckpointOfFormat1Opens(t *testing.T) {
 	check(t, err)
 	if got := slices.Collect(maps.Keys(changes(t, s))); !slices.Equal(got, []Path{"shut"}) || info.Mode() != 0 {
 		t.Errorf("got %q, with mode %v", got, info.Mode())
+	}
+}
+
+// A file that is touched between its names is copied anew for each.
+func TestACheckpointCountsWhatItCopiedOfAMovingFile(t *testing.T) {
+	for _, moving := range []bool{false, true} {
+		s := staged(t)
+		sh(t, s.path(upperName), `yes | head -c 1048576 >big; for i in 1 2 3 4 5 6 7 8; do ln big big$i; touch big$i.gap; done`)
+		s.step = func() {
+			gaps, err := filepath.Glob(string(shelfOf(s)) + "/*/upper/*.gap")
+			if check(t, err); moving {
+				check(t, os.Chtimes(s.path(upperName+"/big"), time.Time{}, time.Unix(int64(len(gaps)), 0)))
+			}
+		}
+		c, err := s.Checkpoint(t.Context(), shelfOf(s), Checkpoint{Name: "one"}, 4<<20, func(Checkpoint) error { return nil })
+		if (err != nil) != moving || moving && !strings.Contains(err.Error(), "would take over") {
+			t.Errorf("moving %v: counted %d bytes: %v", moving, c.Size, err)
+		}
 	}
 }

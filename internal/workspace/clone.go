@@ -79,6 +79,13 @@ func (c *cloner) clone(from, to *folder, p Path, depth int) error {
 			return errNoRoom
 		}
 		err := c.copy(from, to, p, &stat, depth)
+		// A process may have changed what was weighed, so a new file counts as what it took.
+		var made unix.Stat_t
+		if err == nil && unix.Fstatat(to.fd, p.name(), &made, unix.AT_SYMLINK_NOFOLLOW) == nil && stampOf(&made).Type == File && made.Nlink == 1 {
+			if c.size = max(c.size, size+made.Blocks*512); c.size > c.room {
+				return errNoRoom
+			}
+		}
 		c.stepped()
 		if now, _ := from.stat(p.name()); err == nil && (now.Type == Folder || now.same(stampOf(&stat)) || tries == 1) {
 			return nil
