@@ -22,15 +22,15 @@ const (
 	ToolRestoreCheckpoint = "restore_checkpoint"
 )
 
-func allTools() []string { return append(usualTools(), optionalTools()...) }
+func knownTools() []string { return append(allTools(), optionalTools()...) }
 
 // optionalTools are given by --here, and otherwise only where the configuration names them.
 func optionalTools() []string {
 	return []string{ToolCheckpoint, ToolListCheckpoints, ToolRestoreCheckpoint}
 }
 
-// usualTools are those of host trust. The list is released, and must not grow.
-func usualTools() []string {
+// allTools are all that host trust has by default. The list is released, and must not grow.
+func allTools() []string {
 	return []string{ToolShell, ToolHostStatus, ToolListFiles, ToolReadFile, ToolWriteFile, ToolRemember}
 }
 
@@ -92,9 +92,9 @@ func (c *Config) Grant(o who.Caller) Grant {
 	}
 	g := Grant{Agent: route.Agent, Tools: []string{ToolListFiles, ToolReadFile, ToolRemember}, Owners: route.Approvals == "owner", Refused: route.Refused}
 	if route.Trust == who.HostTrust.String() && o.Channel == ChannelSocket {
-		g.Trust, g.Tools = who.HostTrust, append(usualTools(), c.HostTools...)
+		g.Trust, g.Tools = who.HostTrust, append(allTools(), c.HostTools...)
 		if o.Here != nil {
-			g.Tools = allTools()
+			g.Tools = knownTools()
 		}
 	}
 	if route.Tools != nil {
@@ -118,7 +118,7 @@ func (r *Route) resolve(c *Config) error {
 		return fault.New("only the socket can have host trust").Hint("remove trust and list the tools it needs, or set when.channel = \"socket\"")
 	}
 	for _, tool := range r.Tools {
-		if err := oneOf("tools", tool, allTools()...); err != nil {
+		if err := oneOf("tools", tool, knownTools()...); err != nil {
 			return err
 		}
 	}

@@ -74,6 +74,7 @@ func TestAnAbandonedScratchFolderExpires(t *testing.T) {
 	sh(t, in, "echo kept >file")
 	in.Exec("--agent", "staged", "--", "touch", "file").Want(t, "")
 	in.Exec("--", "cat", "file").Want(t, "kept\n")
+	in.Run("workspace", "diff", "--session", "unused").WantCode(t, 0)
 	in.Configure("service = { scratch_timeout = \"1s\" }\n" + agents)
 	harness.WaitFor(t, "the removal", func() bool {
 		in.Run("status").WantCode(t, 0)

@@ -20,6 +20,15 @@ type CheckpointWork struct {
 	Fresh bool
 }
 
+// stage has the repository that it has now, which its first command may have given it
+// while the request waited.
+func (w CheckpointWork) stage() Stage {
+	if found, err := workspace.Find(w.Stage.Dir); err == nil {
+		w.Stage.Repository = found.Repository
+	}
+	return w.Stage
+}
+
 // A CheckpointChange announces the checkpoint before it changes anything.
 type CheckpointChange = Chore[CheckpointWork, workspace.Checkpoint, workspace.Checkpoint]
 
@@ -37,14 +46,14 @@ var TakeCheckpoint = announcedChore("checkpoint.take", func(ctx context.Context,
 		return stage.Checkpoint(ctx, w.Shelf, w.Checkpoint, w.Most, announce)
 	}
 	if w.Mounted {
-		return w.Stage.open().Checkpoint(ctx, w.Shelf, w.Checkpoint, w.Most, announce)
+		return w.stage().open().Checkpoint(ctx, w.Shelf, w.Checkpoint, w.Most, announce)
 	}
-	return whileLocked(w.Stage, take)
+	return whileLocked(w.stage(), take)
 })
 
 // RestoreCheckpoint is workspace.Stage.Restore.
 var RestoreCheckpoint = announcedChore("checkpoint.restore", func(ctx context.Context, w CheckpointWork, announce func(workspace.Checkpoint) error) (workspace.Checkpoint, error) {
-	return whileLocked(w.Stage, func(stage *workspace.Stage) (workspace.Checkpoint, error) {
+	return whileLocked(w.stage(), func(stage *workspace.Stage) (workspace.Checkpoint, error) {
 		if w.Fresh && stage.Pending() {
 			return w.Checkpoint, fault.Conflict.Of(fault.Errorf("the session %q has changes already", stage.Session).
 				Hint("choose another name, or drop them with: supervisor workspace discard --session NAME"))

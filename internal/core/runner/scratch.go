@@ -2,6 +2,8 @@ package runner
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -38,6 +40,8 @@ var AbandonedScratch = chore("scratch.abandoned", func(_ context.Context, e Expi
 		} else if strings.HasPrefix(entry.Name(), ScratchPrefix) && workspace.UnusedSince(dir, e.Before) {
 			if stage, err := findStage(dir); err == nil {
 				stages = append(stages, stage)
+			} else if errors.Is(err, fs.ErrNotExist) { // only a diff has been there
+				_ = workspace.Remove(dir)
 			}
 		}
 	}
