@@ -16,6 +16,7 @@ import (
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/core/approval"
+	"agent-supervisor/internal/detached"
 	"agent-supervisor/internal/store"
 	"agent-supervisor/internal/who"
 	"agent-supervisor/internal/worker"
@@ -32,6 +33,7 @@ type Options struct {
 	Pipeline *core.Pipeline
 	Log      core.Recorder
 	Store    *store.Store
+	Detached *detached.Shelf
 	Roles    Roles
 	// Work is the context of the channels' requests. With none there is no service:
 	// nothing waits in the queue, and the model loop runs in this process.
@@ -49,6 +51,7 @@ type Broker struct {
 	pipeline *core.Pipeline
 	log      core.Recorder
 	store    *store.Store
+	detached *detached.Shelf
 	work     context.Context
 	turns    turns
 
@@ -60,7 +63,7 @@ type Broker struct {
 
 // New returns a Broker.
 func New(o Options) *Broker {
-	b := &Broker{pipeline: o.Pipeline, log: o.Log, store: o.Store, work: o.Work}
+	b := &Broker{pipeline: o.Pipeline, log: o.Log, store: o.Store, detached: o.Detached, work: o.Work}
 	b.modelDesk = newDesk(b)
 	b.model = b.newWorker(worker.Options{Role: o.Roles.Model, Handlers: b.modelDesk.handlers(), Linger: modelLinger})
 	b.channels = newChannels(b, o.Roles.Channels, o.Metrics)

@@ -125,5 +125,7 @@ func (d *desk) handlers() []link.Handler {
 		withTicket(d, calls.ListFiles, d.listFiles), withTicket(d, calls.ReadFile, d.readFile), withTicket(d, calls.WriteFile, d.writeFile),
 		withTicket(d, calls.TakeCheckpoint, d.takeCheckpoint), withTicket(d, calls.ListCheckpoints, d.listCheckpoints),
 		withTicket(d, calls.RestoreCheckpoint, d.restoreCheckpoint),
+		withTicket(d, calls.StartBackground, d.startBackground), withTicket(d, calls.ListBackground, d.listBackground),
+		withTicket(d, calls.BackgroundOutput, d.backgroundOutput), withTicket(d, calls.StopBackground, d.stopBackground),
 	}
 }

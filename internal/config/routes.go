@@ -20,13 +20,18 @@ const (
 	ToolCheckpoint        = "checkpoint"
 	ToolListCheckpoints   = "list_checkpoints"
 	ToolRestoreCheckpoint = "restore_checkpoint"
+
+	ToolStartProcess  = "start_process"
+	ToolListProcesses = "list_processes"
+	ToolProcessOutput = "process_output"
+	ToolStopProcess   = "stop_process"
 )
 
 func knownTools() []string { return append(allTools(), optionalTools()...) }
 
 // optionalTools are given by --here, and otherwise only where the configuration names them.
 func optionalTools() []string {
-	return []string{ToolCheckpoint, ToolListCheckpoints, ToolRestoreCheckpoint}
+	return []string{ToolCheckpoint, ToolListCheckpoints, ToolRestoreCheckpoint, ToolStartProcess, ToolListProcesses, ToolProcessOutput, ToolStopProcess}
 }
 
 // allTools are all that host trust has by default. The list is released, and must not grow.

@@ -49,7 +49,7 @@ func newParts(work context.Context, cfg *config.Config, version string, roles br
 		Version:  version,
 	}
 	c.api.Broker = broker.New(broker.Options{
-		Pipeline: c.api.Pipeline, Log: c.log, Store: c.api.Store, Roles: roles, Work: work, Metrics: c.api.MetricsText,
+		Pipeline: c.api.Pipeline, Log: c.log, Store: c.api.Store, Detached: c.api.Detached, Roles: roles, Work: work, Metrics: c.api.MetricsText,
 		Waiting: func(ctx context.Context) ([]api.Waiting, error) {
 			status, err := c.api.Status(ctx)
 			return status.Waiting, err
@@ -93,7 +93,7 @@ func (l *Local) Close() error {
 	_ = l.server.Close()
 	l.requests.Wait()
 	l.api.Broker.Close()
-	return errors.Join(l.api.Pipeline.Close(), l.api.Store.Close(), l.log.Close())
+	return errors.Join(l.api.Pipeline.Close(), l.api.Detached.Close(), l.api.Store.Close(), l.log.Close())
 }
 
 // counted keeps count of a handler's requests, upgraded ones included, which

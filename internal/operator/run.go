@@ -6,13 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"sync/atomic"
 
 	"agent-supervisor/internal/api"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core"
-	"agent-supervisor/internal/core/approval"
-	"agent-supervisor/internal/escape"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/who"
 )
@@ -31,19 +28,10 @@ func (a *API) mayDetach(pass *core.Pass, longLived bool) error {
 
 // run starts a long-lived program, which ends with its client unless that detaches.
 func (a *API) run(s *stream, pass *core.Pass, body api.ExecRequest, request core.Request) core.Result {
-	var started atomic.Pointer[core.Process]
-	if approval.Waits(request.Approver) {
-		request.Approver = handOver(s, request.Approver, a.Broker.Queued(pass.Grant, func(question approval.Request) {
-			if process := started.Load(); process != nil {
-				process.Notify(fault.Join(escape.Line(fmt.Sprintf("%.200s", question.Command))+" waits for approval", "supervisor approvals approve "+question.ID))
-			}
-		}))
-	}
-	process, result := a.Pipeline.Start(s.ctx, request)
+	process, result := a.Broker.Start(s.ctx, pass.Grant, request)
 	if process == nil {
 		return result
 	}
-	started.Store(process)
 	if !body.Stdin {
 		process.CloseInput()
 	}
@@ -59,21 +47,6 @@ func (a *API) run(s *stream, pass *core.Pass, body api.ExecRequest, request core
 		return process.Abandon(cmp.Or(context.Cause(s.ctx), err))
 	}
 	return result
-}
-
-// handOver asks through a stream while its client is there, and then through the queue.
-func handOver(s *stream, first, later approval.Approver) approval.Approver {
-	return approval.Func(func(ctx context.Context, request approval.Request) approval.Answer {
-		attached, cancel := context.WithCancel(ctx)
-		defer cancel()
-		defer context.AfterFunc(s.ctx, cancel)()
-		if s.ctx.Err() == nil {
-			if answer := first.Approve(attached, request); answer.By != "" || s.ctx.Err() == nil {
-				return answer
-			}
-		}
-		return later.Approve(ctx, request)
-	})
 }
 
 // relay joins a stream to a process until that ends, or the client leaves or detaches.

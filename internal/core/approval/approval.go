@@ -124,3 +124,18 @@ func Waits(a Approver) bool {
 	_, fixed := a.(Fixed)
 	return !fixed
 }
+
+// HandOver asks first for as long as present lasts, and from then on later.
+func HandOver(present context.Context, first, later Approver) Approver {
+	return Func(func(ctx context.Context, request Request) Answer {
+		attached, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(present, cancel)()
+		if present.Err() == nil {
+			if answer := first.Approve(attached, request); answer.By != "" || present.Err() == nil {
+				return answer
+			}
+		}
+		return later.Approve(ctx, request)
+	})
+}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 
@@ -61,8 +62,9 @@ func (s *Server) Serve(ctx context.Context, transport sdk.Transport) error {
 	listed := map[string]bool{}
 	for _, spec := range specs {
 		listed[spec.Name] = true
-		reads := spec.Name == config.ToolListFiles || spec.Name == config.ToolReadFile || spec.Name == config.ToolHostStatus ||
-			spec.Name == config.ToolListCheckpoints
+		reads := slices.Contains([]string{
+			config.ToolListFiles, config.ToolReadFile, config.ToolHostStatus, config.ToolListCheckpoints, config.ToolListProcesses, config.ToolProcessOutput,
+		}, spec.Name)
 		server.AddTool(&sdk.Tool{
 			Name: spec.Name, Description: strings.TrimSpace(spec.Description + "\n" + spec.Guide), InputSchema: spec.Schema(),
 			Annotations: &sdk.ToolAnnotations{ReadOnlyHint: reads},
