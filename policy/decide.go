@@ -53,14 +53,14 @@ func (p *Policy) listsAll(commands []command, env Environment) bool {
 
 func (p *Policy) decide(commands []command, env Environment) Verdict {
 	var all tally
-	var stages []Stage
+	var parts []Stage
 	for _, c := range commands {
 		prog := resolve(c.words[0], env)
-		stages = append(stages, Stage{Path: prog.path, Argv: c.words})
+		parts = append(parts, Stage{Path: prog.path, Argv: c.words})
 		all.add(p.decideFirst(prog, c.words, env))
 	}
 	verdict := all.verdict()
-	verdict.Stages = stages
+	verdict.Stages = parts
 	return verdict
 }
 
@@ -68,7 +68,7 @@ func (p *Policy) decide(commands []command, env Environment) Verdict {
 func (p *Policy) decideFirst(prog program, argv []string, env Environment) Verdict {
 	var all tally
 	for layer := p; layer != nil; layer = layer.also {
-		all.add(layer.decideStage(prog, argv))
+		all.add(layer.decidePart(prog, argv))
 		if layer.checked { // What would restrict it as a child does so now.
 			child := Child{Path: prog.path, File: cmp.Or(env.follow(prog.path), prog.path), Argv: argv, Dir: cmp.Or(env.Dir, env.Workspace)}
 			all.add(layer.decideChild(child, env, true))
@@ -77,7 +77,7 @@ func (p *Policy) decideFirst(prog program, argv []string, env Environment) Verdi
 	return all.verdict()
 }
 
-func (p *Policy) decideStage(prog program, argv []string) Verdict {
+func (p *Policy) decidePart(prog program, argv []string) Verdict {
 	var best choice
 	admitted := false
 	for i := range p.rules {

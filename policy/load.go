@@ -309,7 +309,7 @@ func (r *Rule) checkExamples() error {
 	return nil
 }
 
-// mismatch says why no stage of line gets the rule's decision from it, or "".
+// mismatch says why no part of line gets the rule's decision from it, or "".
 func (r *Rule) mismatch(line string) string {
 	commands, err := parse(line, true)
 	if err != nil {

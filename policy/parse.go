@@ -27,7 +27,7 @@ const (
 	errEmpty        syntaxError = "the command is empty; give a program and its arguments"
 	errTooLong      syntaxError = "the command is longer than 64 KiB; split the work into shorter commands"
 	errTooManyWords syntaxError = "the command has more than 4096 words; split the work into shorter commands"
-	errTooManyPipes syntaxError = "the pipeline has more than 32 stages; use fewer"
+	errTooManyPipes syntaxError = "the pipeline has more than 32 parts; use fewer"
 	errNUL          syntaxError = "the command contains a NUL byte, which no program can receive; remove it"
 	errEncoding     syntaxError = "the command is not valid UTF-8; match such a name with find and a quoted pattern"
 	errLines        syntaxError = "the command has more than one line; send one command at a time"
@@ -44,7 +44,7 @@ const (
 	errBackslash    syntaxError = "the command ends in a backslash; remove it, or put it in single quotes"
 )
 
-// A command is one stage of a line.
+// A command is one part of a line.
 type command struct {
 	words []string
 	// patterns has each word as it was quoted: with a backslash before every
@@ -114,7 +114,7 @@ type scanner struct {
 	commands  []command
 	words     int
 
-	text     strings.Builder // the stage so far, for shlex
+	text     strings.Builder // the part so far, for shlex
 	patterns []string        // its finished words
 	pattern  strings.Builder // the word so far
 	inWord   bool
@@ -277,7 +277,7 @@ func (s *scanner) pipe() error {
 	if errors.Is(err, errEmpty) {
 		return errEmptyStage
 	}
-	// As in sh, the next stage may start on a new line.
+	// As in sh, the next part may start on a new line.
 	s.rest = strings.TrimLeft(s.rest, " \t\r\n")
 	return err
 }

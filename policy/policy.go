@@ -1,4 +1,4 @@
-// Package policy turns a command line into stages and decides whether they are
+// Package policy turns a command line into parts and decides whether they are
 // allowed, need a person's approval or are denied. It runs nothing.
 //
 // A command that no rule admits is denied. Of the rules that match it the

@@ -38,15 +38,15 @@ func (p *Policy) decideShell(line string, plain []command, env Environment) (Ver
 
 	env = env.Cached()
 	var all tally
-	var stages []Stage
+	var parts []Stage
 	var steps []Step
 	var asked []string
 	for _, c := range script.calls {
-		stage, step := Stage{Argv: c.written}, Step{Open: slices.ContainsFunc(c.words, isOpen)}
+		part, step := Stage{Argv: c.written}, Step{Open: slices.ContainsFunc(c.words, isOpen)}
 		v := Verdict{Decision: Allow, Reason: "the shell does this itself"}
 		if step.Builtin = c.builtin || script.functions[c.words[0]]; !step.Builtin {
 			var decided bool
-			if stage.Path, v, decided = p.decideCall(c, env); !decided {
+			if part.Path, v, decided = p.decideCall(c, env); !decided {
 				v, step.Open = Verdict{Decision: Allow, Reason: "decided when it runs"}, true
 			} else {
 				all.add(v)
@@ -56,7 +56,7 @@ func (p *Policy) decideShell(line string, plain []command, env Environment) (Ver
 			asked = append(asked, strings.TrimSuffix(show(c.written[0])+": "+v.Reason, ": "))
 		}
 		step.Decision, step.Rule, step.Reason = v.Decision, v.Rule, v.Reason
-		stages, steps = append(stages, stage), append(steps, step)
+		parts, steps = append(parts, part), append(steps, step)
 	}
 	all.add(Verdict{Decision: Allow, Reason: "each program is decided when it runs"})
 	verdict := all.verdict()
@@ -66,7 +66,7 @@ func (p *Policy) decideShell(line string, plain []command, env Environment) (Ver
 	bash, _ := lookInSystemFolders("bash")
 	// With -p it reads no BASH_ENV, and takes no functions or options from variables.
 	verdict.Shell = &Stage{Path: bash, Argv: []string{"bash", "--noprofile", "--norc", "-p", "-c", "--", line}}
-	verdict.Stages, verdict.Steps = stages, steps
+	verdict.Stages, verdict.Steps = parts, steps
 	return verdict, true
 }
 

@@ -165,7 +165,7 @@ func (cmd *Command) request() (*wire.Request, error) {
 	case count == 0:
 		return nil, errors.New("the command has no program")
 	case count > maxPrograms:
-		return nil, fault.Errorf("the pipeline has more than %d stages", maxPrograms).Hint("split it, with a file in /tmp between the parts")
+		return nil, fault.Errorf("the pipeline has more than %d programs", maxPrograms).Hint("split it, with a file in /tmp between the parts")
 	case cmd.Dir != "" && !strings.HasPrefix(cmd.Dir, "/"):
 		return nil, fmt.Errorf("the folder %.200q is not absolute", cmd.Dir)
 	case count > 1 && cmd.Terminal != nil:

@@ -110,7 +110,7 @@ type Program struct {
 
 // Command is one run in a sandbox.
 type Command struct {
-	// Programs holds one program, or the stages of a pipeline.
+	// Programs holds one program, or those of a pipeline.
 	Programs []Program
 	// Dir is the absolute path at which it starts; "" is the workspace.
 	Dir string

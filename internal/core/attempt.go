@@ -174,9 +174,9 @@ func (a *attempt) refusal(ctx context.Context, verdict policy.Verdict, err error
 	case verdict.Decision != policy.Allow && verdict.Decision != policy.Ask:
 		return a.refuse(StatusDenied, audit.LayerPolicy, verdict.Reason), true
 	}
-	for _, stage := range launched(verdict) {
-		if stage.Path == "" {
-			return a.finish(a.result(StatusNotFound, notInstalled(stage.Argv[0])), audit.Record{}), true
+	for _, part := range launched(verdict) {
+		if part.Path == "" {
+			return a.finish(a.result(StatusNotFound, notInstalled(part.Argv[0])), audit.Record{}), true
 		}
 	}
 	return Result{}, false
@@ -199,11 +199,11 @@ func (a *attempt) approve(ctx context.Context, gen *generation, agent *config.Ag
 		Dir: a.record.Detail["dir"], Env: a.env, RunsAs: runsAs(a.record),
 	}
 	if len(a.record.Stages) > 0 && !isShellLine(a.record) && a.record.Parent == "" {
-		stages := make([]string, len(a.record.Stages))
+		parts := make([]string, len(a.record.Stages))
 		for i, argv := range a.record.Stages {
-			stages[i] = escape.Shell(argv)
+			parts[i] = escape.Shell(argv)
 		}
-		request.Command = strings.Join(stages, " | ")
+		request.Command = strings.Join(parts, " | ")
 	}
 	seen, err := json.Marshal(request)
 	if err != nil {

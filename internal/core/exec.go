@@ -170,8 +170,8 @@ func (a *attempt) run(ctx context.Context, req Request, process *Process, agent 
 	} else {
 		command.Timeout, command.MaxOutput = agent.Limits.Timeout.Duration, int64(agent.Limits.Output)
 	}
-	for _, stage := range launched(verdict) {
-		command.Programs = append(command.Programs, runner.Program{Path: stage.Path, Argv: stage.Argv})
+	for _, part := range launched(verdict) {
+		command.Programs = append(command.Programs, runner.Program{Path: part.Path, Argv: part.Argv})
 	}
 	start := time.Now()
 	ran, err := process.run(ctx, a, command)
@@ -186,7 +186,7 @@ func (a *attempt) run(ctx context.Context, req Request, process *Process, agent 
 		result = a.cancelledResult(ctx)
 	case errors.Is(err, runner.ErrDenied):
 		result = a.result(StatusDenied, refusal)
-	case errors.Is(err, syscall.EAGAIN): // a stage of the pipeline could not be forked
+	case errors.Is(err, syscall.EAGAIN): // a part of the pipeline could not be forked
 		outcome.Layer = audit.LayerLimit
 		result = a.result(StatusError, a.limitReason("pids", agent.Limits))
 	case err != nil:

@@ -19,13 +19,13 @@ func launched(verdict policy.Verdict) []policy.Stage {
 // noteCommands puts a verdict's commands in a record, without a shell's builtins.
 func noteCommands(r *audit.Record, verdict policy.Verdict) {
 	r.Stages, r.Programs = nil, nil
-	for i, stage := range verdict.Stages {
+	for i, part := range verdict.Stages {
 		if verdict.Shell != nil && verdict.Steps[i].Builtin {
 			continue
 		}
-		r.Stages = append(r.Stages, stage.Argv)
-		if stage.Path != "" {
-			r.Programs = append(r.Programs, stage.Path)
+		r.Stages = append(r.Stages, part.Argv)
+		if part.Path != "" {
+			r.Programs = append(r.Programs, part.Path)
 		}
 	}
 	if verdict.Shell != nil {

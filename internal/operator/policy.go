@@ -28,9 +28,9 @@ type Explanation struct {
 	Stages   [][]string      `json:"stages"`
 	Rule     string          `json:"rule"`
 	Reason   string          `json:"reason"`
-	// Programs has the file that each stage would run, or "" if there is none.
+	// Programs has the file that each part would run, or "" if there is none.
 	Programs []string `json:"programs"`
-	// Steps has the decision on each stage, if the line is one for a shell.
+	// Steps has the decision on each part, if the line is one for a shell.
 	Steps []policy.Step `json:"steps,omitempty"`
 	// Waiting is set while a change of policy is held.
 	Waiting *api.Waiting `json:"waiting,omitempty"`
@@ -51,8 +51,8 @@ func (a *API) explain(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	out := Explanation{verdict.Decision, [][]string{}, verdict.Rule, verdict.Reason, []string{}, verdict.Steps, a.heldChange()}
-	for _, stage := range verdict.Stages {
-		out.Stages, out.Programs = append(out.Stages, stage.Argv), append(out.Programs, stage.Path)
+	for _, part := range verdict.Stages {
+		out.Stages, out.Programs = append(out.Stages, part.Argv), append(out.Programs, part.Path)
 	}
 	return api.WriteJSON(w, out)
 }

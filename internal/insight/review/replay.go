@@ -131,15 +131,15 @@ func lineOf(r audit.Record) string {
 	if len(r.Stages) == 0 || r.Detail["shell"] != "" {
 		return r.Command
 	}
-	var stages []string
+	var parts []string
 	for _, argv := range r.Stages {
 		words := make([]string, len(argv))
 		for i, word := range argv {
 			words[i] = quote(word)
 		}
-		stages = append(stages, strings.Join(words, " "))
+		parts = append(parts, strings.Join(words, " "))
 	}
-	return strings.Join(stages, " | ")
+	return strings.Join(parts, " | ")
 }
 
 // quote writes a word for the policy's parser, which does not read the $'…' that

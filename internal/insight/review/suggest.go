@@ -122,7 +122,7 @@ func nameRune(r rune) rune {
 }
 
 // tally counts, for each command, the denials for want of a rule and the
-// approvals. A stage of a pipeline counts as a command.
+// approvals. A part of a pipeline counts as a command.
 func tally(ctx context.Context, records iter.Seq2[audit.Record, error], agent *config.Agent) (map[string]*Suggestion, error) {
 	seen, remembered := map[string]*Suggestion{}, 0
 	for r, err := range requests(ctx, records) {

@@ -56,12 +56,12 @@ func (s *server) start(l *lane, request *wire.Request, fds []int) error {
 
 // startAll starts each program with its output piped into the next.
 func (s *server) startAll(request *wire.Request, stdio [3]int) (pids []int, reply *wire.Reply) {
-	failed := func(stage int, err error) ([]int, *wire.Reply) {
+	failed := func(part int, err error) ([]int, *wire.Reply) {
 		reply := failure(err)
-		reply.Program = stage
+		reply.Program = part
 		return nil, reply
 	}
-	// No stage should have its effect if a later one is missing.
+	// No part should have its effect if a later one is missing.
 	for i, program := range request.Programs[1:] {
 		if err := unix.Access(string(program.Path), unix.X_OK); err != nil {
 			return failed(i+1, err)

@@ -123,7 +123,7 @@ type Confinement struct {
 	CheckExecs                bool // each exec is held, and init gives seccomp's listener up
 }
 
-// Program is one stage of a command.
+// Program is one of a command's.
 type Program struct {
 	Path []byte
 	Argv [][]byte
@@ -135,7 +135,7 @@ type Reply struct {
 	Started               int           `json:",omitempty"` // the pid of the command's last program
 	Error                 string        `json:",omitempty"`
 	Errno                 syscall.Errno `json:",omitempty"`
-	Program               int           `json:",omitempty"` // the stage that could not start
+	Program               int           `json:",omitempty"` // the one that could not start
 	ExitCode              int           `json:",omitempty"`
 	Killed                bool          `json:",omitempty"` // OpKill ended the command
 	Refused               map[int32]int `json:",omitempty"`
