@@ -42,6 +42,8 @@ func (spec *Spec) check() error {
 		return fault.New("a sandbox limit is negative").Hint("leave a limit out to get its default")
 	case len(spec.Mounts) > maxMounts:
 		return fault.Errorf("more than %d mounts", maxMounts).Hint("mount a folder that holds several of them")
+	case spec.User != "" && (spec.SamePath || spec.Home != "" || strings.Trim(spec.User, "abcdefghijklmnopqrstuvwxyz") != ""):
+		return fmt.Errorf("the user %q is not a name in small letters, or has a second home", spec.User)
 	case spec.ListenPort != 0 && (spec.ListenPort < 1024 || spec.ListenPort > math.MaxUint16):
 		return fault.Errorf("cannot listen on port %d in a sandbox", spec.ListenPort).Hint("use one from 1024 to 65535")
 	}
@@ -95,10 +97,12 @@ func checkEtc(path string) error {
 
 // layout checks the spec's host paths and orders them for mounting.
 func (spec *Spec) layout() (*wire.Layout, error) {
-	layout := &wire.Layout{Workdir: wire.Workspace, Etc: spec.Etc, Files: spec.Files, TmpSize: spec.Limits.Tmp}
+	layout := &wire.Layout{Workdir: wire.Workspace, User: spec.User, Etc: spec.Etc, Files: spec.Files, TmpSize: spec.Limits.Tmp}
 	switch {
 	case spec.Workspace == "" && spec.Stage != "", spec.Repository == "" && spec.RepositoryStage != "":
 		return nil, fault.New("a staged sandbox has no workspace").Hint("name the folder that its changes are meant for")
+	case spec.User != "":
+		layout.Workdir = "/home/" + spec.User
 	case spec.Workspace != "" && spec.SamePath:
 		layout.Workdir, _ = filepath.Abs(spec.Workspace) // checkSource reports a failure of either
 		if real, err := filepath.EvalSymlinks(layout.Workdir); err == nil {
@@ -201,6 +205,9 @@ func (spec *Spec) environment() []string {
 	env := []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/tmp", "TMPDIR=/tmp", "LANG=C.UTF-8"}
 	if spec.Home != "" {
 		env[1] = "HOME=" + wire.Home
+	} else if spec.User != "" {
+		env[1] = "HOME=/home/" + spec.User
+		env = append(env, "USER="+spec.User, "LOGNAME="+spec.User)
 	}
 	if cpus := int(math.Ceil(spec.Limits.CPUs)); cpus < runtime.NumCPU() {
 		// For nproc, OpenMP, BLAS libraries and Python, which do not read the cgroup.

@@ -32,6 +32,7 @@ type Sandbox struct {
 	stageLocks             []*os.File
 	quotas                 quotas
 	oomKills, refusedForks counter
+	cgroups                map[string]string // folders, by controller
 	listener               net.Listener
 	gate                   *gate // nil unless execs are checked
 	initEnd, initLog       *os.File

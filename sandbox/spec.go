@@ -33,6 +33,9 @@ type Spec struct {
 	// SamePath shows the workspace at its host path, with links resolved, and
 	// makes /workspace a link to it.
 	SamePath bool
+	// User, if set, names the sandbox's account, whose home, /home/USER, is then the
+	// workspace. It excludes SamePath and Home.
+	User string
 	// Repository is a further host folder, shown at its own path: the git folder
 	// of a workspace that is a linked worktree. RepositoryStage is to it what
 	// Stage is to Workspace.

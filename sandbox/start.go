@@ -176,7 +176,7 @@ func (s *Sandbox) attach(container *libcontainer.Container, plan cgroupPlan) err
 	if err != nil {
 		return err
 	}
-	s.pid = state.InitProcessPid
+	s.pid, s.cgroups = state.InitProcessPid, state.CgroupPaths
 	s.oomKills, s.refusedForks, err = plan.openCounters(state.CgroupPaths)
 	return err
 }

@@ -50,6 +50,10 @@ type Agent struct {
 
 	Name   string         `toml:"-"`
 	Policy *policy.Policy `toml:"-"`
+	// User is set, on a copy, for a channel whose sandboxes have the workspace as their home.
+	User string `toml:"-"`
+	// ProcessTimeout bounds the E2B channel's commands. It is limits.timeout if that is written.
+	ProcessTimeout Duration `toml:"-"`
 	// written holds the limits as the file has them, without their defaults.
 	written Limits
 }
@@ -86,6 +90,7 @@ func (a *Agent) resolve(l *loader, c *Config) error {
 	l.absolute(&a.Workspace)
 	a.Access = cmp.Or(a.Access, ReadOnly)
 	a.Home, a.written = cmp.Or(a.Home, SessionHome), a.Limits
+	a.ProcessTimeout = a.Limits.Timeout
 	a.MaxSteps = cmp.Or(a.MaxSteps, 5)
 	a.MaxToolOutput = cmp.Or(a.MaxToolOutput, 2000)
 	if a.Access == Staged && a.Workspace == "" {

@@ -24,6 +24,7 @@ const (
 	ChannelHTTP     = "http"
 	ChannelTelegram = "telegram"
 	ChannelWebhook  = "webhook"
+	ChannelE2B      = "e2b"
 )
 
 // HTTPSender is the sender of every request on the HTTP channel.
@@ -35,6 +36,7 @@ type Channels struct {
 	HTTP     *HTTP     `toml:"http"`
 	Telegram *Telegram `toml:"telegram"`
 	Webhook  *Webhook  `toml:"webhook"`
+	E2B      *E2B      `toml:"e2b"`
 }
 
 // Socket configures the unix socket, which is always on.
@@ -129,6 +131,11 @@ func (c *Config) resolveChannels(l *loader) error {
 	if err := c.Channels.resolve(l); err != nil {
 		return err
 	}
+	if e2b := c.Channels.E2B; e2b != nil {
+		if err := e2b.resolve(l, c.StateDir); err != nil {
+			return fmt.Errorf("channels.e2b: %w", err)
+		}
+	}
 	for i, route := range c.Routes {
 		if err := c.Channels.checkRoute(route.When); err != nil {
 			return fmt.Errorf("route %d: %w", i+1, err)
@@ -143,6 +150,8 @@ func (c *Channels) checkRoute(when When) error {
 	id, _ := strconv.ParseUint(when.Sender, 10, 63)
 	named := when.Sender != "" && when.Sender != strconv.FormatUint(id, 10)
 	switch {
+	case when.Channel == ChannelE2B:
+		return c.checkE2BRoute(when)
 	case when.Channel == ChannelTelegram && named:
 		return fault.Errorf("%q is not a Telegram user's id", when.Sender).
 			Hint("use the number that `supervisor pairing list` shows; a username is no identity")
@@ -179,13 +188,16 @@ func (c *Channels) On(name string) bool {
 		return c.Telegram != nil
 	case ChannelWebhook:
 		return c.Webhook != nil
+	case ChannelE2B:
+		return c.E2B != nil
 	}
 	return name == ChannelSocket
 }
 
-// Serve reports whether a caller's channel is on, and a webhook still there.
+// Serve reports whether a caller's channel is on, and its webhook or client still there.
 func (c *Channels) Serve(o who.Caller) bool {
-	return c.On(o.Channel) && (o.Channel != ChannelWebhook || slices.Contains(c.Webhook.HookNames(), o.Sender))
+	return c.On(o.Channel) && (o.Channel != ChannelWebhook || slices.Contains(c.Webhook.HookNames(), o.Sender)) &&
+		(o.Channel != ChannelE2B || c.E2B.has(o.Sender))
 }
 
 // Generates reports whether the service makes a secret file that is missing.
@@ -205,6 +217,9 @@ func (c *Channels) secretFiles() []string {
 		for _, hook := range c.Webhook.Hooks {
 			files = append(files, hook.SecretFile)
 		}
+	}
+	if c.E2B != nil {
+		files = slices.AppendSeq(files, maps.Values(c.E2B.TokenFiles()))
 	}
 	return files
 }

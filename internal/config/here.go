@@ -50,7 +50,11 @@ func (c *Config) AgentOf(caller who.Caller) (*Agent, error) {
 	name, here := caller.Agent, caller.Here
 	baseName, folder := SplitAgent(name)
 	if folder == "" {
-		return c.Agent(name)
+		agent, err := c.Agent(name)
+		if err == nil && caller.Channel == ChannelE2B {
+			agent = agent.forE2B()
+		}
+		return agent, err
 	}
 	base, err := c.Agent(baseName)
 	if err != nil {

@@ -129,7 +129,7 @@ func (r *Route) resolve(c *Config) error {
 	}
 	_, err := c.Agent(r.Agent)
 	return cmp.Or(err,
-		oneOf("when.channel", cmp.Or(r.When.Channel, ChannelSocket), ChannelSocket, ChannelHTTP, ChannelTelegram, ChannelWebhook),
+		oneOf("when.channel", cmp.Or(r.When.Channel, ChannelSocket), ChannelSocket, ChannelHTTP, ChannelTelegram, ChannelWebhook, ChannelE2B),
 		oneOf("trust", r.Trust, who.SandboxTrust.String(), who.HostTrust.String()),
 		oneOf("approvals", r.Approvals, "none", "owner"),
 	)

@@ -18,6 +18,8 @@ const (
 func (a *Agent) Workdir() string {
 	if a.SamePath {
 		return realPath(a.Workspace)
+	} else if a.User != "" {
+		return "/home/" + a.User
 	}
 	return WorkspacePath
 }

@@ -85,7 +85,7 @@ func (p *Pipeline) ready(ctx context.Context, s *session, c who.Caller, gen *gen
 	}
 	pooled, hasPool := gen.pools[agent.Name]
 	spec := pooled.spec
-	if hasPool && !specVaries(agent) {
+	if hasPool && !specVaries(agent) && agent.User == "" {
 		err = gen.config.CheckAgentFolders(agent)
 	} else {
 		spec, err = p.agentSpec(gen, agent)

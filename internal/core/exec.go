@@ -31,6 +31,9 @@ type Request struct {
 	// shown and recorded, but no rule looks at Env: the channel must bound it.
 	Dir string
 	Env []string
+	// Screen, if set, is asked before the policy, and again after a reload. Its error
+	// is a denial under RuleScreen.
+	Screen func(*config.Agent) error
 	// Approver settles an ask decision. With nil the answer is no.
 	Approver approval.Approver
 	// Stdin is /dev/null if nil. Stdout and Stderr discard if nil.
@@ -48,6 +51,9 @@ type Terminal = runner.Terminal
 
 // TerminalSize is what a Terminal is resized to.
 type TerminalSize = runner.Size
+
+// RuleScreen denies a command for its folder or its variables.
+const RuleScreen = "environment"
 
 // maxRecordedLine is above the parser's limit: only a refused line is cut.
 const maxRecordedLine = 128 << 10
@@ -105,6 +111,11 @@ type expander struct {
 }
 
 func (e *expander) decide(ctx context.Context, c who.Caller, agent *config.Agent, req Request) (policy.Verdict, error) {
+	if req.Screen != nil {
+		if why := req.Screen(agent); why != nil {
+			return policy.Verdict{Rule: RuleScreen, Reason: why.Error()}, nil //nolint:nilerr // a denial is no failure
+		}
+	}
 	env := Environment(agent)
 	env.Dir = req.Dir
 	if req.Argv != nil {

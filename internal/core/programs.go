@@ -18,7 +18,11 @@ import (
 // rest of the workspace and /tmp are never searched.
 func Environment(agent *config.Agent) policy.Environment {
 	var env policy.Environment
+	var onHost string // the workspace, if the host has it at the same path
 	if agent.SamePath {
+		onHost = agent.Workdir()
+	}
+	if env.Workspace = onHost; agent.User != "" {
 		env.Workspace = agent.Workdir()
 	}
 	for _, m := range agent.Mounts {
@@ -33,7 +37,7 @@ func Environment(agent *config.Agent) policy.Environment {
 	env.LookPath = func(name string) (string, bool) {
 		for _, folder := range folders {
 			inside := path.Join(folder, name)
-			file := hostPath(agent, env.Workspace, inside)
+			file := hostPath(agent, onHost, inside)
 			if !isProgram(file) {
 				continue
 			}

@@ -19,7 +19,7 @@ func (p *Pipeline) agentSpec(gen *generation, agent *config.Agent) (runner.Spec,
 	cfg, limits := gen.config, agent.Limits
 	spec := runner.Spec{
 		Workspace: agent.Workspace, SamePath: agent.SamePath, Debug: agent.Debug, Etc: agent.Etc,
-		Hide: agent.Hidden(), HideTracked: agent.Hide,
+		Hide: agent.Hidden(), HideTracked: agent.Hide, User: agent.User,
 		Limits: runner.Limits{
 			Memory: int64(limits.Memory), Pids: limits.Pids, CPUs: limits.CPUs,
 			Tmp: int64(limits.Tmp), Stage: int64(limits.Stage), Home: int64(limits.Home),

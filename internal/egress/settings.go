@@ -45,6 +45,9 @@ func ReadSettings(cfg *config.Config) *Settings {
 	if channel := cfg.Channels.Webhook; channel != nil {
 		listeners = append(listeners, channel.Listen)
 	}
+	if channel := cfg.Channels.E2B; channel != nil {
+		listeners = append(listeners, channel.Listen)
+	}
 	for _, listener := range listeners {
 		if _, port, err := net.SplitHostPort(listener); err == nil {
 			s.OwnPorts = append(s.OwnPorts, port)

@@ -56,7 +56,7 @@ func (a *API) Channels(ctx context.Context) ([]Channel, error) {
 		return nil, err
 	}
 	var list []Channel
-	for _, name := range []string{config.ChannelSocket, config.ChannelHTTP, config.ChannelTelegram, config.ChannelWebhook} {
+	for _, name := range []string{config.ChannelSocket, config.ChannelHTTP, config.ChannelTelegram, config.ChannelWebhook, config.ChannelE2B} {
 		c := Channel{ID: name, ChannelState: a.channelState(ctx, cfg, name), Access: Access{Tools: []string{}}, Routes: []RouteAccess{}, Pairings: []Pairing{}}
 		if c.State != api.ChannelOff {
 			c.describeRoutes(cfg)
@@ -89,6 +89,8 @@ func (a *API) channelState(ctx context.Context, cfg *config.Config, name string)
 		address = tables.Telegram.APIURL
 	case name == config.ChannelWebhook && tables.Webhook != nil:
 		address = tables.Webhook.Listen
+	case name == config.ChannelE2B && tables.E2B != nil:
+		address = tables.E2B.Listen
 	default:
 		return api.ChannelState{State: api.ChannelOff}
 	}

@@ -101,6 +101,7 @@ type Box interface {
 
 	// Listener returns a copy of the socket at Spec.ListenPort, for the caller to close.
 	Listener() (*os.File, error)
+	Usage() (Usage, error)
 	Missing() []string
 	HideWarning() string
 	Alive() bool

@@ -20,14 +20,14 @@ func classes() map[string]class {
 		keys  string
 	}{
 		{(*comparer).table, `Config.channels Config.service Config.audit Config.console Agent.limits Channels.socket
-			HTTP.Listener HTTP.Gates Telegram.Gates Webhook.Listener Webhook.Gates`},
-		{(*comparer).optional, "Channels.http Channels.telegram Channels.webhook"},
-		{(*comparer).named, "Config.agents Config.credentials Webhook.hooks"},
+			HTTP.Listener HTTP.Gates Telegram.Gates Webhook.Listener Webhook.Gates E2B.Listener E2B.Gates`},
+		{(*comparer).optional, "Channels.http Channels.telegram Channels.webhook Channels.e2b"},
+		{(*comparer).named, "Config.agents Config.credentials Webhook.hooks E2B.clients"},
 		{(*comparer).identity, `Credential.file Credential.env Credential.header HTTP.token_file Telegram.token_file
-			Telegram.api_url Hook.path Hook.secret_file`},
+			Telegram.api_url Hook.path Hook.secret_file E2B.token_file E2BClient.token_file`},
 		{(*comparer).opaque, "Config.cdi_dirs Console.listen Model.url"},
 		{(*comparer).grant, "Agent.workspace Agent.same_path Agent.debug Socket.group Model.api_key_file Hook.reply_chat"},
-		{(*comparer).grants, "Config.host_tools Agent.mounts Agent.etc Agent.gpus Listener.allowed_hosts Telegram.allow Telegram.owners"},
+		{(*comparer).grants, "Config.host_tools Agent.mounts Agent.etc Agent.gpus Listener.allowed_hosts Telegram.allow Telegram.owners E2B.variables"},
 		{(*comparer).restrictions, "Config.require"},
 		{choice(config.ReadOnly, config.Scratch, config.Staged), "Agent.access"},
 		{choice(config.SessionHome, config.KeptHome), "Agent.home"},
@@ -42,6 +42,7 @@ func classes() map[string]class {
 			Agent.instructions_file Agent.max_tool_output Service.approval_timeout Service.idle_timeout
 			Service.scratch_timeout Service.drain_timeout Service.pool Audit.segment_size Socket.path Telegram.pairing_timeout`},
 		{(*comparer).instructions, "Agent.instructions"},
+		{(*comparer).processTimeout, "Agent.ProcessTimeout"},
 		{(*comparer).stateDir, "Config.state_dir"},
 		{(*comparer).model, "Config.model Agent.model"},
 		{(*comparer).policy, "Agent.policy"},
@@ -51,7 +52,7 @@ func classes() map[string]class {
 		{(*comparer).routes, "Config.routes"},
 		// Only --here reads this, for a user who could run as much without the service.
 		{(*comparer).derived, "Agent.written"},
-		{(*comparer).derived, `Config.Path Config.Sources Agent.Name Agent.Policy Agent.reveal Mount.source Mount.target Mount.toolchain
+		{(*comparer).derived, `Config.Path Config.Sources Agent.Name Agent.User Agent.Policy Agent.reveal Mount.source Mount.target Mount.toolchain
 			Egress.host Egress.port Egress.methods Egress.paths Egress.credential Egress.upstream Egress.ca_file Egress.CA
 			Route.when Route.agent Route.trust Route.tools Route.approvals Route.Refused When.channel When.path When.sender When.group`},
 	} {
@@ -96,6 +97,19 @@ func (c *comparer) listen(f field) {
 func (c *comparer) instructions(f field) {
 	if !f.same() {
 		c.note(Neutral, f, "the text changes")
+	}
+}
+
+// processTimeout follows limits.timeout, except that leaving that out lifts it.
+func (c *comparer) processTimeout(f field) {
+	old, next, both := values[config.Duration](&f)
+	switch {
+	case old.Duration == 0:
+	case next.Duration > old.Duration:
+		*both = *old
+	case next.Duration == 0 && c.next.Channels.E2B != nil:
+		*both, f.key = *old, f.parent.key+".limits.timeout"
+		c.note(Widens, f, "%v → none for the commands of E2B clients", old)
 	}
 }
 

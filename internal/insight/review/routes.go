@@ -41,7 +41,7 @@ func (c *comparer) routes(f field) {
 }
 
 func channelNames() []string {
-	return []string{config.ChannelSocket, config.ChannelHTTP, config.ChannelTelegram, config.ChannelWebhook}
+	return []string{config.ChannelSocket, config.ChannelHTTP, config.ChannelTelegram, config.ChannelWebhook, config.ChannelE2B}
 }
 
 // conditions lists those of the routes, and then one for each channel's default.

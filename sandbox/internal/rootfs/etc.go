@@ -20,14 +20,16 @@ const (
 )
 
 func inventEtc(layout *wire.Layout) error {
-	home := "/tmp"
+	user, home := "sandbox", "/tmp"
 	if layout.Home != "" {
 		home = wire.Home // Java takes it from here, and not from HOME
+	} else if layout.User != "" {
+		user, home = layout.User, layout.Workdir
 	}
 	for name, text := range map[string]string{
-		"passwd": "root:x:0:0:root:/root:/usr/sbin/nologin\nsandbox:x:1000:1000:sandbox:" + home + ":/bin/sh\n" +
+		"passwd": "root:x:0:0:root:/root:/usr/sbin/nologin\n" + user + ":x:1000:1000:" + user + ":" + home + ":/bin/sh\n" +
 			"nobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n",
-		"group":         "root:x:0:\nsandbox:x:1000:\nnogroup:x:65534:\n",
+		"group":         "root:x:0:\n" + user + ":x:1000:\nnogroup:x:65534:\n",
 		"hosts":         "127.0.0.1 localhost " + Hostname + "\n::1 localhost\n",
 		"hostname":      Hostname + "\n",
 		"nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\nservices: files\nprotocols: files\n",

@@ -86,14 +86,15 @@ func (b *builder) build(trees []int) error {
 
 // addWorkspace makes /workspace: a mount point, an empty folder, or a link.
 func (b *builder) addWorkspace() error {
-	if b.layout.Workdir != wire.Workspace {
-		return os.Symlink(b.layout.Workdir, Root+wire.Workspace)
+	dir := b.layout.Workdir
+	err := os.MkdirAll(Root+dir, 0o755)
+	if err == nil && dir != wire.Workspace {
+		err = os.Symlink(dir, Root+wire.Workspace)
 	}
-	err := os.Mkdir(Root+wire.Workspace, 0o755)
-	if err != nil || slices.ContainsFunc(b.layout.Sources, func(s wire.Source) bool { return s.Target == wire.Workspace }) {
+	if err != nil || slices.ContainsFunc(b.layout.Sources, func(s wire.Source) bool { return s.Target == dir }) {
 		return err
 	}
-	return mountTmpfs(Root+wire.Workspace, "ro,mode=755,size=4k")
+	return mountTmpfs(Root+dir, "ro,mode=755,size=4k")
 }
 
 func (b *builder) addHome() error {

@@ -69,6 +69,7 @@ type Layout struct {
 	// Sources are in the order of mounting.
 	Sources []Source
 	Workdir string   // the workspace's target
+	User    string   // if set, the account whose home is Workdir
 	Home    string   // a host folder, shown writable
 	Etc     []string // more of the host's /etc
 	Files   map[string][]byte
