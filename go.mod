@@ -3,6 +3,7 @@ module agent-supervisor
 go 1.26.0
 
 require (
+	connectrpc.com/connect v1.21.1
 	github.com/PaulSonOfLars/gotgbot/v2 v2.0.0-rc.37
 	github.com/chromedp/cdproto v0.160.1
 	github.com/chromedp/chromedp v0.24.0
@@ -72,4 +73,5 @@ require (
 	golang.org/x/sync v0.25.0 // indirect
 	golang.org/x/text v0.44.0 // indirect
 	golang.org/x/tools v0.53.0 // indirect
+	google.golang.org/protobuf v1.36.11 // indirect
 )

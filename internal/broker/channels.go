@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,8 +13,10 @@ import (
 	"golang.org/x/time/rate"
 
 	"agent-supervisor/internal/api"
+	"agent-supervisor/internal/broker/e2b"
 	"agent-supervisor/internal/calls"
 	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/core/approval"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/link"
 	"agent-supervisor/internal/who"
@@ -33,15 +36,16 @@ var (
 )
 
 func networkChannels() []string {
-	return []string{config.ChannelHTTP, config.ChannelTelegram, config.ChannelWebhook}
+	return []string{config.ChannelHTTP, config.ChannelTelegram, config.ChannelWebhook, config.ChannelE2B}
 }
 
 // channels is the monitor's side of the process that runs the network's channels.
 type channels struct {
 	*desk
-	worker  *worker.Worker
-	tallies map[string]*Tally
-	current atomic.Pointer[plan]
+	worker    *worker.Worker
+	tallies   map[string]*Tally
+	current   atomic.Pointer[plan]
+	sandboxes *e2b.Table
 	// offered holds the ids of the requests that owners may answer.
 	offered sync.Map
 	// Strangers can cause these, so they are logged only now and then.
@@ -54,18 +58,20 @@ type channels struct {
 
 // A plan is the channels under one configuration. It is not changed once in force.
 type plan struct {
-	settings      calls.Settings
-	http, webhook *port
+	settings           calls.Settings
+	http, webhook, e2b *port
 }
 
 func newChannels(b *Broker, role worker.Role, metrics func() []byte) *channels {
 	c := &channels{desk: newDesk(b), tallies: map[string]*Tally{}}
 	c.current.Store(&plan{})
+	c.sandboxes = e2b.New(b.work, b.pipeline, func(grant config.Grant) approval.Approver { return b.Queued(grant, func(approval.Request) {}) })
 	c.storeErrors.Interval, c.pairingErrors.Interval = time.Minute, time.Minute
 	for _, name := range append(networkChannels(), config.ChannelSocket, tallyGateway) {
 		c.tallies[name] = NewTally(name, b.log, b.store)
 	}
-	c.worker = b.newWorker(worker.Options{Role: role, Configure: c.configure, Linger: channelsLinger, Handlers: append(c.desk.handlers(),
+	c.worker = b.newWorker(worker.Options{Role: role, Configure: c.configure, Linger: channelsLinger, Handlers: append(
+		slices.Concat(c.desk.handlers(), c.sandboxes.Handlers()),
 		calls.Admit.StreamHandler(c.admit), calls.AgentFor.Handler(c.agentFor), calls.Tally.Handler(c.tally),
 		calls.Admits.Handler(c.admits), calls.Pair.Handler(c.pair), calls.Answer.Handler(c.answer),
 		calls.LoadPosition.Handler(c.loadPosition), calls.SavePosition.Handler(c.savePosition),
@@ -93,6 +99,9 @@ func (c *channels) configure(ctx context.Context, line *link.Line) error {
 			s.Webhook = new(*p.settings.Webhook)
 			s.Webhook.Port = p.webhook.attach(&s.Files)
 		}
+		if p.e2b != nil {
+			s.E2B = &calls.E2B{E2B: p.settings.E2B.E2B, Port: p.e2b.attach(&s.Files)}
+		}
 	}
 	_, err := calls.Configure.Call(ctx, line, s)
 	return err
@@ -109,15 +118,21 @@ func (b *Broker) Switch(cfg *config.Config, meanwhile func()) error {
 		return errors.New("the service is stopping")
 	}
 	old := c.current.Load()
-	http, webhook := move{from: old.http}, move{from: old.webhook}
+	http, webhook, sdks := move{from: old.http}, move{from: old.webhook}, move{from: old.e2b}
 	settings, err := prepare(cfg, &http, &webhook)
+	var keys e2b.Keys
+	if table := cfg.Channels.E2B; table != nil && err == nil {
+		settings.E2B = &calls.E2B{E2B: *table}
+		keys, err = prepareE2B(table, &sdks)
+	}
 	if err != nil {
-		c.current.Store(&plan{settings: old.settings, webhook: webhook.undo(), http: http.undo()})
+		c.current.Store(&plan{settings: old.settings, e2b: sdks.undo(), webhook: webhook.undo(), http: http.undo()})
 		c.worker.Reconfigure()
 		return err
 	}
 	meanwhile()
-	c.current.Store(&plan{settings, http.to, webhook.to})
+	c.current.Store(&plan{settings, http.to, webhook.to, sdks.to})
+	c.sandboxes.SetKeys(keys)
 	if c.release == nil && !settings.Off() {
 		c.release = c.worker.Hold()
 	}
@@ -125,6 +140,7 @@ func (b *Broker) Switch(cfg *config.Config, meanwhile func()) error {
 	c.worker.Reconfigure()
 	http.commit()
 	webhook.commit()
+	sdks.commit()
 	c.revoke(func(caller who.Caller) error {
 		return cmp.Or(lostSecret(old.settings, settings, caller), c.shutOut(context.Background(), caller))
 	})
@@ -169,6 +185,17 @@ func prepare(cfg *config.Config, http, webhook *move) (s calls.Settings, err err
 	return s, nil
 }
 
+func prepareE2B(table *config.E2B, port *move) (e2b.Keys, error) {
+	keys, err := E2BKeys(table)
+	if err == nil {
+		err = port.claim(table.Listen)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("channels.e2b: %w", err)
+	}
+	return keys, nil
+}
+
 // lostSecret says why, if a caller came in by a secret that no longer holds.
 func lostSecret(old, next calls.Settings, c who.Caller) error {
 	switch {
@@ -188,7 +215,7 @@ func (b *Broker) ChannelState(ctx context.Context, name string) api.ChannelState
 	c := b.channels
 	c.tallies[name].Save()
 	p := c.current.Load()
-	listening := map[string]*port{config.ChannelHTTP: p.http, config.ChannelWebhook: p.webhook}[name]
+	listening := map[string]*port{config.ChannelHTTP: p.http, config.ChannelWebhook: p.webhook, config.ChannelE2B: p.e2b}[name]
 	state := api.ChannelState{State: api.ChannelRunning}
 	switch {
 	case c.stopped.Load():
@@ -220,12 +247,15 @@ func (b *Broker) Drain() {
 	p := c.current.Load()
 	p.http.close()
 	p.webhook.close()
+	p.e2b.close()
+	c.sandboxes.Close() // nothing tells a server in one from a command that would soon end
 	if line, err := c.worker.Line(b.work); err == nil {
 		_, _ = calls.Drain.Call(b.work, line, calls.None{}) // it is ended either way
 	}
 }
 
 func (c *channels) close() {
+	c.sandboxes.Close()
 	c.worker.Close()
 	for _, tally := range c.tallies {
 		tally.Flush()

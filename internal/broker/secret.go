@@ -16,11 +16,15 @@ import (
 
 // ensureSecret reads a secret, after making one if its file is missing.
 func ensureSecret(path string) (string, error) {
+	return ensureSecretOf(path, func() string { return rand.Text() + rand.Text() })
+}
+
+func ensureSecretOf(path string, generate func() string) (string, error) {
 	secret, err := config.ReadSecret(path)
 	if !errors.Is(err, fs.ErrNotExist) {
 		return secret, err
 	}
-	if err := writeSecret(path); err != nil {
+	if err := writeSecret(path, generate()); err != nil {
 		return "", fault.Errorf("cannot make %s: %w", path, err).
 			Hint("put a long random secret in it yourself, or name a file in the state folder")
 	}
@@ -29,7 +33,7 @@ func ensureSecret(path string) (string, error) {
 }
 
 // writeSecret leaves a whole secret or no file, even after a crash.
-func writeSecret(path string) error {
+func writeSecret(path, secret string) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
@@ -38,7 +42,7 @@ func writeSecret(path string) error {
 		return err
 	}
 	defer func() { _ = os.Remove(file.Name()) }()
-	_, err = file.WriteString(rand.Text() + rand.Text() + "\n")
+	_, err = file.WriteString(secret + "\n")
 	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return err
 	}

@@ -108,6 +108,7 @@ type Settings struct {
 	HTTP     *HTTP
 	Telegram *Telegram
 	Webhook  *Webhook
+	E2B      *E2B
 }
 
 // A Port is a listening socket, which the monitor bound. It is among the Files, at
@@ -139,4 +140,6 @@ type Webhook struct {
 }
 
 // Off reports whether no channel is on.
-func (s Settings) Off() bool { return s.HTTP == nil && s.Telegram == nil && s.Webhook == nil }
+func (s Settings) Off() bool {
+	return s.HTTP == nil && s.Telegram == nil && s.Webhook == nil && s.E2B == nil
+}

@@ -182,13 +182,13 @@ func TestHidden(t *testing.T) {
 func TestStarter(t *testing.T) {
 	path := write(t, map[string]string{"it's \"here\"/f": ""})
 	workspace := filepath.Join(filepath.Dir(path), "it's \"here\"")
-	if err := WriteStarter(path, who.Here{Preset: "inspect", Folder: workspace}); err != nil {
+	if err := WriteStarter(path, who.Here{Preset: "inspect", Folder: workspace}, false); err != nil {
 		t.Fatal(err)
 	}
 	if got := mustLoad(t, path).Agents[DefaultAgent].Workspace; got != workspace {
 		t.Errorf("workspace %q, want %q", got, workspace)
 	}
-	if err := WriteStarter(path, who.Here{Preset: "inspect"}); err == nil || mustLoad(t, path).Agents[DefaultAgent].Workspace != workspace {
+	if err := WriteStarter(path, who.Here{Preset: "inspect"}, false); err == nil || mustLoad(t, path).Agents[DefaultAgent].Workspace != workspace {
 		t.Errorf("a second init gave %v, or replaced the file", err)
 	}
 }

@@ -54,12 +54,35 @@ const starterToolchain = `# A toolchain outside /usr comes in read-only:
 # env = { PATH = "/opt/go/bin:/usr/local/bin:/usr/bin:/bin" }
 `
 
+const starterE2B = `
+# What the E2B SDKs get. Each sandbox has a /home/user of its own, which is never applied.
+[agents.coder]
+policy = "coding-agent"   # every program is recorded; pushing and publishing ask
+access = "scratch"
+%s# egress = [{ host = "pypi.org" }, { host = "files.pythonhosted.org" }]   # default: no network
+limits = { memory = "2GiB", pids = 1024, cpus = 2, stage = "10GiB" }
+
+[channels.e2b]
+listen = "127.0.0.1:18791"   # both E2B_API_URL and E2B_SANDBOX_URL
+token_file = "e2b.token"     # E2B_API_KEY
+
+[[routes]]
+when = { channel = "e2b" }
+agent = "coder"              # the template "base", or this name
+tools = ["shell", "list_files", "read_file", "write_file"]
+`
+
 // WriteStarter writes a new configuration file for a preset, with its folder
 // and toolchains. It checks the configuration first, and never replaces a file.
-func WriteStarter(path string, wanted who.Here) error {
+func WriteStarter(path string, wanted who.Here, e2b bool) error {
 	text, err := starter(wanted)
 	if err != nil {
 		return err
+	}
+	if e2b && wanted.Folder == "" {
+		text = fmt.Appendf(text, starterE2B, "# workspace = \"~/project\"   # what it starts as; default: empty\n")
+	} else if e2b {
+		text = fmt.Appendf(text, starterE2B, tomlKeys(map[string]string{"workspace": wanted.Folder}))
 	}
 	cfg, err := Restore(path, map[string][]byte{path: text})
 	if err != nil {

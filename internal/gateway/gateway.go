@@ -12,6 +12,7 @@ import (
 	"agent-supervisor/internal/calls"
 	"agent-supervisor/internal/core/approval"
 	"agent-supervisor/internal/gateway/console"
+	"agent-supervisor/internal/gateway/e2b"
 	"agent-supervisor/internal/gateway/telegram"
 	"agent-supervisor/internal/gateway/web"
 	"agent-supervisor/internal/gateway/webhook"
@@ -48,7 +49,7 @@ func runChannels(monitor *link.Line) {
 	work, abort := context.WithCancelCause(context.Background())
 	defer abort(nil)
 	c := &channels{telegram: telegram.New(work, monitor), abort: abort}
-	c.adapters = []adapter{web.New(work, monitor), c.telegram, webhook.New(work, monitor, c.telegram.Send)}
+	c.adapters = []adapter{web.New(work, monitor), c.telegram, webhook.New(work, monitor, c.telegram.Send), e2b.New(work, monitor)}
 	monitor.Serve(context.Background(), worker.Ping(), calls.Configure.Handler(c.configure), calls.Drain.Handler(c.drain),
 		calls.TelegramState.Handler(func(context.Context, calls.None) (api.ChannelState, error) { return c.telegram.State(), nil }),
 		calls.AskOwners.Handler(func(waiting context.Context, request approval.Request) (calls.None, error) {
