@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 
@@ -77,6 +78,7 @@ func makeE2BKey(path string) (string, error) {
 		return "", err
 	}
 	table := cfg.Channels.E2B
+	slog.SetLogLoggerLevel(slog.LevelWarn) // the lines below name the new key
 	_, err = broker.E2BKeys(table)
 	return fmt.Sprintf("supervisor serve, and where the SDK runs:\n  export E2B_API_URL=http://%[1]s E2B_SANDBOX_URL=http://%[1]s E2B_API_KEY=\"$(cat %s)\"",
 		table.Listen, escape.Shell([]string{table.TokenFile})), err

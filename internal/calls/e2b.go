@@ -26,7 +26,7 @@ var (
 	MeasureSandbox = link.Method[Proof, None, []Sample]{Name: "e2b measure"}
 	// ForkSandbox's body is the fork's time to live.
 	ForkSandbox = link.Method[Proven[time.Duration], None, Sandbox]{Name: "e2b fork"}
-	// TakeSnapshot's body is a name or "", and DropSnapshot's an id.
+	// TakeSnapshot's body is a name or "", and DropSnapshot's a name or an id.
 	TakeSnapshot  = link.Method[Proven[string], None, Snapshot]{Name: "e2b take snapshot"}
 	DropSnapshot  = link.Method[Proven[string], None, None]{Name: "e2b drop snapshot"}
 	ListSnapshots = link.Method[Proof, None, []Snapshot]{Name: "e2b list snapshots"}
@@ -134,7 +134,7 @@ type Sample struct {
 }
 
 // A Snapshot is a sandbox's files, kept to start others from.
-type Snapshot struct{ ID, Sandbox string }
+type Snapshot struct{ ID, Name, Sandbox string }
 
 // NewProcess is a command as the SDKs send it.
 type NewProcess struct {

@@ -61,6 +61,12 @@ func TestOnlyItsOwnerReachesASandbox(t *testing.T) {
 		t.Errorf("the list shows too much: %s", list)
 	}
 
+	ana.want("POST /sandboxes/"+mine.ID+"/snapshots", `{"name": "noted"}`, 201)
+	ana.create(`{"templateID": "noted"}`).want("GET /files?path=note", "", 200, "canary")
+	other.want("POST /v2/sandboxes", `{"templateID": "noted"}`, 404)
+	other.want("DELETE /templates/noted", "", 404)
+	other.want("GET /snapshots", "", 200, "[]")
+
 	// A signed URL opens one file, for one operation, for a time.
 	signed := func(path, signedPath, operation string, expires int64) string {
 		sum := sha256.Sum256(fmt.Appendf(nil, "%s:%s::%s:%d", signedPath, operation, mine.Token, expires))

@@ -43,8 +43,6 @@ type Table struct {
 	approver func(config.Grant) approval.Approver
 	work     context.Context
 	living   sync.WaitGroup
-	// snapshotting keeps a snapshot from being replaced or dropped while it is used.
-	snapshotting sync.RWMutex
 
 	mu     sync.Mutex
 	keys   Keys

@@ -194,7 +194,7 @@ type snapshot struct {
 	Names []string `json:"names"`
 }
 
-func snapshotOf(s calls.Snapshot) snapshot { return snapshot{s.ID, []string{s.ID}} }
+func snapshotOf(s calls.Snapshot) snapshot { return snapshot{s.ID, []string{s.Name}} }
 
 func (c *Channel) takeSnapshot(w http.ResponseWriter, r *http.Request) error {
 	o := readOptions(w, r)

@@ -72,8 +72,9 @@ type problem struct {
 // refuse answers a request with an error, in the terms of the API that it is for.
 func refuse(w http.ResponseWriter, r *http.Request, err error) {
 	v := visitOf(r.Context())
+	// The server reads on to the end of the body, which may never come.
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(10 * time.Second))
-	if v.sender != "" { // A client that is still sending would see only a broken connection.
+	if v.sender != "" && v.port == 0 { // A client that is still sending would see only a broken connection.
 		_, _ = io.Copy(io.Discard, r.Body)
 	}
 	if v.port == 0 && (strings.HasPrefix(r.URL.Path, processService) || strings.HasPrefix(r.URL.Path, filesystemService)) {

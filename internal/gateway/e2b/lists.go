@@ -95,7 +95,7 @@ func (c *Channel) listSnapshots(w http.ResponseWriter, r *http.Request) error {
 	}
 	query := r.URL.Query()
 	list = slices.DeleteFunc(list, func(s calls.Snapshot) bool {
-		return cmp.Or(query.Get("sandboxID"), s.Sandbox) != s.Sandbox || cmp.Or(query.Get("name"), s.ID) != s.ID
+		return cmp.Or(query.Get("sandboxID"), s.Sandbox) != s.Sandbox || !slices.Contains([]string{"", s.Name, s.ID}, query.Get("name"))
 	})
 	return replyPage(w, r, list, func(s calls.Snapshot) string { return s.ID }, snapshotOf)
 }
