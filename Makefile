@@ -12,7 +12,7 @@ export GO VERSION
 # libcontainer, libseccomp and SQLite are partly C.
 export CGO_ENABLED := 1
 
-.PHONY: build test lint demo apparmor bench stress fuzz test-layers test-projects test-ollama test-mcp test-agents test-live test-arm64 deb install uninstall clean help
+.PHONY: build test lint demo apparmor bench stress fuzz test-layers test-projects test-ollama test-mcp test-e2b test-agents test-live test-arm64 deb install uninstall clean help
 # Targets install packages and share the machine's cores; none gains from -j.
 .NOTPARALLEL:
 
@@ -36,8 +36,8 @@ apparmor: build ## let bin/supervisor make user namespaces on Ubuntu 24.04 and l
 	@scripts/apparmor bin/supervisor
 
 bench: build ## measure against bubblewrap, runc and other peers
-	@scripts/need bench
-	$(GO) test -tags bench -count=1 -timeout 30m -v $(TESTFLAGS) ./tests/bench
+	@scripts/need bench agents
+	scripts/with-tool e2b $(GO) test -tags bench -count=1 -timeout 30m -v $(TESTFLAGS) ./tests/bench
 
 stress: build ## run the service under load and faults (STRESS=short for the short form)
 	@scripts/need test
@@ -59,6 +59,10 @@ test-ollama: build ## drive the binary against a real Ollama server
 
 test-mcp: build ## drive the MCP server with the MCP Inspector's CLI
 	scripts/with-tool mcp-inspector $(GO) test -tags inspector -count=1 -v $(TESTFLAGS) ./tests/inspector
+
+test-e2b: build ## drive the E2B channel with the real SDKs, and with OpenAI's Agents SDK
+	@scripts/need test agents
+	scripts/with-tool e2b $(GO) test -count=1 -run SDK -v $(TESTFLAGS) ./tests/e2b
 
 test-agents: build ## run other people's coding agents in the sandbox (AGENTS=ci for two, or AGENTS='codex aider')
 	@scripts/need test agents

@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"testing"
 )
 
 // E2BURL returns where the running service's E2B channel listens.
@@ -19,8 +20,17 @@ func (in *Install) E2BURL() string {
 	return ""
 }
 
-// E2BClient prepares a program that `scripts/with-tool e2b` installed, pointed at the
-// running service and at nothing else. Its key is in e2b.token.
+// NeedSDK returns a variable that `scripts/with-tool e2b` sets, such as SDK_PYTHON.
+func NeedSDK(t testing.TB, variable string) string {
+	t.Helper()
+	if os.Getenv("SDK_PYTHON") == "" {
+		t.Skip("it needs the E2B SDKs, which make test-e2b and make bench install")
+	}
+	return os.Getenv(variable)
+}
+
+// E2BClient prepares a program that uses those SDKs, pointed at the running service
+// and at nothing else. Its key is in e2b.token.
 func (in *Install) E2BClient(program string, args ...string) *exec.Cmd {
 	in.t.Helper()
 	key, err := os.ReadFile(in.Path("e2b.token"))
