@@ -52,7 +52,7 @@ async function main() {
   assert.ok(data.equals(await files.read('data', { format: 'bytes' })))
   assert.equal((await files.rename('data', 'moved')).size, data.length)
   await files.remove('moved')
-  assert.deepEqual((await files.list('.', { depth: 2 })).map((e) => e.name), ['repo', 'note'])
+  assert.deepEqual((await files.list('.', { depth: 2 })).map((e) => e.name), ['.bash_history', 'repo', 'note'])
   const form = new FormData()
   form.append('file', new Blob(['signed']))
   assert.ok((await fetch(await box.uploadUrl('sent'), { method: 'POST', body: form })).ok)
