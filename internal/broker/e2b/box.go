@@ -242,9 +242,10 @@ func (t *Table) use(call context.Context, b *box, needs core.Use) (use, error) {
 }
 
 // unlessEnded gives the end of the box as the cause of an error, if it has ended.
+// The words are those that the SDKs give for that.
 func (b *box) unlessEnded(err error) error {
 	if why := context.Cause(b.ctx); err != nil && why != nil {
-		return calls.Gone.Of(fmt.Errorf("the sandbox ended: %w", why))
+		return calls.Gone.Of(fmt.Errorf("the sandbox was killed or reached its end of life: %w", why))
 	}
 	return err
 }

@@ -25,7 +25,9 @@ async def main():
         options=E2BSandboxClientOptions(sandbox_type="e2b", on_timeout="kill"),
     )
     async with session:
-        result = await Runner.run(agent, "Fix the project.", run_config=RunConfig(sandbox=SandboxRunConfig(session=session)))
+        result = Runner.run_streamed(agent, "Fix the project.", run_config=RunConfig(sandbox=SandboxRunConfig(session=session)))
+        async for _ in result.stream_events():
+            pass
         print(result.final_output, (await session.read(Path("calc.py"))).read().decode())
     print("done")
 
