@@ -1,6 +1,8 @@
 package e2b
 
 import (
+	"crypto/rand"
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -22,6 +24,7 @@ func (s *site) drive(program string, args ...string) string {
 
 func TestPythonSDK(t *testing.T) {
 	python := harness.NeedSDK(t, "SDK_PYTHON")
+	t.Parallel()
 	for _, script := range []string{"sync_client.py", "async_client.py"} {
 		t.Run(script, func(t *testing.T) {
 			s := newSite(t).serve(usual)
@@ -46,16 +49,18 @@ func TestAgentsSDKFixesAProject(t *testing.T) {
 	const broken = "def add(a, b):\n    return a - b\n"
 	project := s.Write("workspace/calc.py", broken)
 	s.serve(coder + "workspace = \"workspace\"\n" + channel + route + tools)
-	command := func(text string) fake.Reply {
-		return fake.Tool("exec_command", `{"cmd": "`+text+`", "yield_time_ms": 30000}`)
+	command := func(text string) fake.Reply { // the framework wants a new id for each call
+		arguments := fmt.Sprintf(`{"cmd": %q, "yield_time_ms": 30000}`, text)
+		call := fmt.Sprintf(`{"index":0,"id":%q,"type":"function","function":{"name":"exec_command","arguments":%q}}`, rand.Text(), arguments)
+		return fake.Reply{Raw: `data: {"choices":[{"index":0,"delta":{"tool_calls":[` + call + `]},"finish_reason":"tool_calls"}]}` + "\n\ndata: [DONE]\n\n"}
 	}
-	model := fake.Start(t, command("python3 check.py"), command("sudo ls"), command("sed -i s/-/+/ calc.py && python3 check.py"), fake.Say("add is fixed"))
+	model := fake.Start(t, command("python3 check.py"), command("git push"), command("sed -i s/-/+/ calc.py && python3 check.py"), fake.Say("add is fixed"))
 	harness.WantAll(t, s.drive(python, "testdata/agent.py", model.URL), "add is fixed", "return a + b")
 	requests := model.Requests()
 	if len(requests) != 4 {
 		t.Fatalf("the model was asked %d times", len(requests))
 	}
-	for i, told := range []string{"AssertionError", "coding-agent/sudo", "all is well"} {
+	for i, told := range []string{"AssertionError", "needs approval", "all is well"} {
 		harness.WantAll(t, requests[i+1].Last(), told)
 	}
 	s.wantRecord(`"channel":"e2b"`, `"parent":`, "sed -i")
