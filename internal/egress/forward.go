@@ -35,6 +35,8 @@ func (p *proxy) forward(w http.ResponseWriter, r *http.Request, s *stream) {
 		done()
 		if cause := context.Cause(ctx); recordRevocation && errors.Is(cause, errRevoked) {
 			v.stop(cause)
+			// A server that sees the proxy leave may end its stream in good order.
+			panic(http.ErrAbortHandler)
 		}
 	}()
 

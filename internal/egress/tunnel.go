@@ -139,7 +139,7 @@ func (p *proxy) tunnel(v *visit, policy *Policy, input *bufio.Reader, addresses 
 		return err
 	}
 	defer server.Close()
-	defer context.AfterFunc(ctx, func() { _, _ = server.Close(), c.Close() })()
+	defer context.AfterFunc(ctx, func() { _, _ = c.Close(), server.Close() })()
 	if _, err := server.Write(greeting); err != nil {
 		return err
 	}
