@@ -71,7 +71,7 @@ func newChannels(b *Broker, role worker.Role, metrics func() []byte) *channels {
 		c.tallies[name] = NewTally(name, b.log, b.store)
 	}
 	c.worker = b.newWorker(worker.Options{Role: role, Configure: c.configure, Linger: channelsLinger, Handlers: append(
-		slices.Concat(c.desk.handlers(), c.sandboxes.Handlers()),
+		slices.Concat(c.handlers(), c.sandboxes.Handlers()),
 		calls.Admit.StreamHandler(c.admit), calls.AgentFor.Handler(c.agentFor), calls.Tally.Handler(c.tally),
 		calls.Admits.Handler(c.admits), calls.Pair.Handler(c.pair), calls.Answer.Handler(c.answer),
 		calls.LoadPosition.Handler(c.loadPosition), calls.SavePosition.Handler(c.savePosition),

@@ -142,7 +142,7 @@ func (c client) start(p process) stream {
 	message, err := json.Marshal(map[string]process{"process": p})
 	harness.Check(c.t, err)
 	body := slices.Concat(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(message))), message)
-	reply := c.send("POST /process.Process/Start", "application/connect+json", bytes.NewReader(body)) //nolint:bodyclose // by the cleanup
+	reply := c.send("POST /process.Process/Start", "application/connect+json", bytes.NewReader(body))
 	c.t.Cleanup(func() { _ = reply.Body.Close() })
 	return stream{c.t, reply.Body}
 }
