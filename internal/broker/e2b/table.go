@@ -162,7 +162,7 @@ func (t *Table) signer(s *calls.Signature) (*box, error) {
 	}
 	// A colon there would let one text stand for two requests.
 	if s.User != "" && s.User != config.E2BUser {
-		return nil, errToken
+		return nil, fault.Invalid.Of(fault.New("signing as another user is not offered by agent-supervisor").Hint("leave the user out"))
 	}
 	for _, b := range t.all() {
 		sum := sha256.Sum256([]byte(strings.Join([]string{s.Path, operation, s.User, b.token}, ":") + suffix))
