@@ -26,8 +26,9 @@ func randomScript(r *rand.Rand, length int) string {
 		"mkdir -p $1", "mkdir -p $1/a; echo $3 >$1/b", "echo $3 >$1", "echo $3 >>$1", `printf '\0$3' >$1`, "true >$1",
 		"rm -rf $1", "rm -rf $1; mkdir $1", "rm -rf $1; echo $3 >$1", "rm -rf $1; ln -sT $2 $1",
 		"test -e $2 || test -L $2 || mv -T $1 $2", "rm -rf $2; mv -T $1 $2",
-		// How far cp gets with a copy into the source itself depends on inode numbers.
-		`case $(realpath -m $2) in "$(realpath -m $1)"/*) ;; *) test -e $2 || cp -aT $1 $2 ;; esac`,
+		// How far cp gets with a copy into the source itself depends on inode numbers,
+		// so it goes by way of another name.
+		"test -e $2 || { cp -aT $1 .copy && mv -T .copy $2; rm -rf .copy; }",
 		"chmod 700 $1", "chmod 755 $1", "ln -sT $2 $1",
 	}
 	script := "exec 2>/dev/null; set +e; umask 022\n"
@@ -50,7 +51,9 @@ func TestApplyEqualsWorkInAPlainCopy(t *testing.T) {
 			before := tree.Read(t, in.Workspace)
 			for range 2 {
 				script := randomScript(r, 15)
-				in.RunInput(script, "exec", "-i", "-c", "sh").WantCode(t, 0)
+				if out := in.RunInput(script, "exec", "-i", "-c", "sh"); out.Code != 0 {
+					t.Fatalf("%v after\n%s", out, script)
+				}
 				onHost(t, in, plain, script)
 			}
 			when := fmt.Sprint("round ", round)
