@@ -17,7 +17,7 @@ import (
 	"agent-supervisor/internal/wire"
 )
 
-// A Handler's error becomes the response, if it has written none.
+// A Handler serves a route. Its error becomes the response, if it has written none.
 type Handler func(w http.ResponseWriter, r *http.Request) error
 
 // Routes maps the patterns of http.ServeMux to their handlers.

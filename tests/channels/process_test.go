@@ -20,7 +20,7 @@ const execRoute = "[[routes]]\nwhen = { channel = \"http\" }\ntools = [\"shell\"
 
 // try posts a command, and reports whether it ran.
 func (c client) try(ctx context.Context, command string) bool {
-	request, _ := http.NewRequestWithContext(ctx, "POST", c.url+"/v1/exec", strings.NewReader(encode(map[string]string{"command": command}))) // it is well formed
+	request, _ := http.NewRequestWithContext(ctx, http.MethodPost, c.url+"/v1/exec", strings.NewReader(encode(map[string]string{"command": command}))) // it is well formed
 	request.Header.Set("Authorization", "Bearer "+c.token)
 	reply, err := http.DefaultClient.Do(request)
 	if err != nil {

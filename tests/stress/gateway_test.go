@@ -34,7 +34,7 @@ func TestTheChannelIsBackWithinTwoSeconds(t *testing.T) {
 	for i := range clients {
 		load.Go(func() {
 			for ctx.Err() == nil {
-				request, _ := http.NewRequestWithContext(ctx, "POST", "http://"+address+"/v1/exec", strings.NewReader(fmt.Sprintf(`{"command":"true","session":"%d"}`, i)))
+				request, _ := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+address+"/v1/exec", strings.NewReader(fmt.Sprintf(`{"command":"true","session":"%d"}`, i)))
 				request.Header.Set("Authorization", "Bearer a-token-for-this-test")
 				if reply, err := http.DefaultClient.Do(request); err == nil {
 					if _, _ = io.Copy(io.Discard, reply.Body); reply.Body.Close() == nil && reply.StatusCode == http.StatusOK {

@@ -14,7 +14,7 @@ import (
 // maxFrame leaves room for an approval that shows the largest write_file.
 const maxFrame = 32 << 20
 
-// ErrDetach, from a stream's input, leaves its process running.
+// ErrDetach is the error with which a stream's input leaves its process running.
 var ErrDetach = errors.New("detach")
 
 // Handlers takes what the service sends during a stream. Any may be nil.
