@@ -110,3 +110,14 @@ func TestAnUploadThatBreaksChangesNothing(t *testing.T) {
 	})
 	box.run(line("ls -A; cat note"), "note\nwhole||exit 0")
 }
+
+func TestAReloadGivesNoNetworkToASandboxThatWantedNone(t *testing.T) {
+	s := newSite(t).serve(usual)
+	api := s.client("e2b.token")
+	offline, plain := api.create(`{"templateID": "base", "allow_internet_access": false}`), api.create(base)
+	offline.run(line("echo kept > note"), "||exit 0")
+	s.reload(coder + "egress = [{ host = \"example.com\" }]\n" + channel + route + tools)
+	plain.run(line("printenv HTTPS_PROXY"), "http://", "||exit 0")
+	offline.run(line("printenv HTTPS_PROXY"), "|supervisor: denied (rule environment)", "no network", "|exit 126")
+	offline.want("GET /files?path=note", "", 200, "kept")
+}

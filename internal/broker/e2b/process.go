@@ -64,7 +64,7 @@ func (t *Table) start(call context.Context, in calls.Proven[calls.NewProcess], e
 }
 
 func (t *Table) launch(call context.Context, b *box, p *process) (result core.Result, _ error) {
-	request := t.requestFor(p.wanted, b.wanted.Env)
+	request := t.requestFor(p.wanted, b.wanted)
 	u, err := t.use(call, b, core.Use{Tool: config.ToolShell, Command: cmp.Or(request.Line, escape.Shell(request.Argv))})
 	if fault.KindOf(err) == fault.Withheld {
 		return core.Result{Status: core.StatusDenied, ExitCode: exitDenied, Rule: "route", Reason: err.Error()}, nil

@@ -80,10 +80,10 @@ func screenFolder(agent *config.Agent, dir string) error {
 		Hint("give the command whole paths instead, or set shell = true in the policy")
 }
 
-// requestFor words a command of the SDKs' for the pipeline. shared is its sandbox's variables.
-func (t *Table) requestFor(wanted calls.NewProcess, shared map[string]string) core.Request {
+// requestFor words a command of the SDKs' for the pipeline. of is what its sandbox was made with.
+func (t *Table) requestFor(wanted calls.NewProcess, of calls.NewSandbox) core.Request {
 	env := map[string]string{}
-	maps.Copy(env, shared)
+	maps.Copy(env, of.Env)
 	maps.Copy(env, wanted.Env)
 	request := core.Request{Argv: wanted.Argv}
 	if line, ok := lineOf(wanted.Argv); ok {
@@ -110,6 +110,10 @@ func (t *Table) requestFor(wanted calls.NewProcess, shared map[string]string) co
 		request.Terminal = &core.Terminal{Rows: size.Rows, Cols: size.Cols, Type: env["TERM"]}
 	}
 	request.Screen = func(agent *config.Agent) error {
+		if of.Offline && hasNetwork(agent) {
+			return fault.Errorf("the sandbox was made to have no network, and the agent %s has been given one", agent.Name).
+				Hint("copy out its files and make another, or take the agent's egress rules away")
+		}
 		if err := screenFolder(agent, request.Dir); err != nil {
 			return err
 		}
