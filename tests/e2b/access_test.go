@@ -124,12 +124,14 @@ func TestASandboxOutlivesTheGatewayAndNotItsGrant(t *testing.T) {
 	harness.WaitFor(t, "another gateway", func() bool { return s.service.Worker("gateway") != gateway && s.service.Worker("gateway") != 0 })
 	box.want("GET /files?path=note", "", 200, "kept")
 	box.want("POST /process.Process/List", "{}", 200, "sleep 600")
+	api.want("POST /sandboxes/"+box.ID+"/snapshots", `{"name": "noted"}`, 201)
 
 	s.reload(coder + channel + route + "tools = [\"read_file\"]\n")
 	box.want("GET /health", "", 502)
 	harness.WaitFor(t, "the process to end", func() bool { return !strings.Contains(s.Run("ps", "--json").Stdout, `"running"`) })
 
 	// Each operation needs its tool.
+	api.want("POST /v2/sandboxes", `{"templateID": "noted"}`, 403, "write_file")
 	box = api.create(base)
 	box.want("GET /files?path=/etc/passwd", "", 200, "/home/user")
 	box.run(line("id"), "|supervisor: denied (rule route): the route has no shell tool\n|exit 126")

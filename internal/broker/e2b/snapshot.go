@@ -37,9 +37,15 @@ func (t *Table) fillFromTemplate(ctx context.Context, b *box) error {
 		return nil
 	}
 	found, err := t.findSnapshot(ctx, b.caller, name)
-	if err == nil {
-		_, err = t.pipeline.RestoreCheckpoint(ctx, b.caller, b.caller, found.ID)
+	if err != nil {
+		return err
 	}
+	u, err := t.use(ctx, b, core.Use{Tool: config.ToolWriteFile, Command: "restore " + found.Name})
+	if err != nil {
+		return err
+	}
+	defer u.close()
+	_, err = t.pipeline.RestoreCheckpoint(u.ctx, u.caller, u.caller, found.ID)
 	return err
 }
 
