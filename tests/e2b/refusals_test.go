@@ -1,6 +1,7 @@
 package e2b
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -19,6 +20,13 @@ func TestADenialIsAFailedCommand(t *testing.T) {
 	box.run(line("echo $SHARED $OWN $PWD").with("OWN", "two").in("/tmp"), "one two /tmp\n||exit 0")
 	s.wantRecord(`"event":"started"`, `"dir":"/tmp"`, "OWN=two SHARED=one")
 	box.run(line(strings.Repeat("x", 501)), "max_chars")
+	many := line("true").with("LAST", "")
+	for i := range 2046 {
+		many.Envs[fmt.Sprint("V", i)] = ""
+	}
+	box.run(many, "||exit 0")
+	many.Envs["MORE"] = ""
+	box.run(many, "more than 2048", "|exit 126")
 
 	// What would run unseen is refused, and what says where programs are joins the line.
 	box.want("POST /files?path=bin/ls", "#!/bin/sh\necho planted\n", 200)

@@ -19,7 +19,8 @@ import (
 // Without one it can say neither, and nobody can list the variables that make some
 // program run another: a client gets only those that are known to be harmless.
 
-const maxVariables = 128 << 10
+// maxNames is there because init's work grows with the square of their number.
+const maxVariables, maxNames = 128 << 10, 2048
 
 // These are patterns of names.
 const (
@@ -45,8 +46,8 @@ func madeOf(text, marks string) bool {
 }
 
 func screenVariables(cfg *config.Config, agent *config.Agent, env map[string]string) error {
-	if size(env) > maxVariables {
-		return fault.Errorf("the variables are over %d KiB", maxVariables>>10).Hint("put large values in files")
+	if size(env) > maxVariables || len(env) > maxNames {
+		return fault.Errorf("the variables are over %d KiB, or more than %d", maxVariables>>10, maxNames).Hint("put large values in files")
 	}
 	var listed []string
 	if table := cfg.Channels.E2B; table != nil {
