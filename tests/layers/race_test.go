@@ -3,17 +3,23 @@
 package layers
 
 import (
+	"cmp"
+	"os"
+	"strconv"
 	"testing"
 
 	"agent-supervisor/tests/internal/harness"
 	"agent-supervisor/tests/internal/isolation"
 )
 
+// RACED sets another number.
 func TestTenThousandRacedExecs(t *testing.T) {
+	count, err := strconv.Atoi(cmp.Or(os.Getenv("RACED"), "10000"))
+	harness.Check(t, err)
 	harness.EachUser(t, func(t *testing.T, in *harness.Install) {
 		for _, how := range isolation.Races {
 			t.Run(how, func(t *testing.T) {
-				r := isolation.Race(t, in.For(t), how, 10_000/len(isolation.Races))
+				r := isolation.Race(t, in.For(t), how, count/len(isolation.Races))
 				if t.Logf("%+v", r); r.Through > 0 || r.Allowed == 0 || r.Killed == 0 {
 					t.Error("a denied program ran, or there was no race")
 				}
