@@ -214,7 +214,7 @@ func TestStatusListsSandboxesAndProcessesWithTheirOwners(t *testing.T) {
 		ID, State, Sandbox, Command string
 		Owner                       struct{ Agent, Channel, Session string }
 	}
-	list := func() (status struct{ Sandboxes, Processes []object }) {
+	list := func() (status struct{ Sandboxes, Commands []object }) {
 		_, body := s.Do("GET", "/v1/status", "")
 		harness.Check(t, json.Unmarshal([]byte(body), &status))
 		return status
@@ -223,10 +223,10 @@ func TestStatusListsSandboxesAndProcessesWithTheirOwners(t *testing.T) {
 	client := in.Start("exec", "--session", "busy", "--", "sleep", "600")
 	waitForProgram(t, s, "sleep")
 	status := list()
-	if len(status.Sandboxes) != 2 || len(status.Processes) != 1 {
+	if len(status.Sandboxes) != 2 || len(status.Commands) != 1 {
 		t.Fatalf("%+v", status)
 	}
-	quiet, busy, process := status.Sandboxes[0], status.Sandboxes[1], status.Processes[0]
+	quiet, busy, process := status.Sandboxes[0], status.Sandboxes[1], status.Commands[0]
 	if quiet.State != "idle" || quiet.Owner.Session != "quiet" || busy.State != "running" || busy.ID == quiet.ID ||
 		process.State != "running" || process.Sandbox != busy.ID || process.Owner != busy.Owner || process.Command != "sleep 600" {
 		t.Errorf("%+v", status)
@@ -236,6 +236,6 @@ func TestStatusListsSandboxesAndProcessesWithTheirOwners(t *testing.T) {
 	in.Run("session", "reset", "--session", "quiet").WantCode(t, 0)
 	harness.WaitFor(t, "the process and the reset sandbox to go", func() bool {
 		status = list()
-		return len(status.Processes) == 0 && len(status.Sandboxes) == 1
+		return len(status.Commands) == 0 && len(status.Sandboxes) == 1
 	})
 }

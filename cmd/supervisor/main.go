@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"strconv"
 	"syscall"
 
@@ -37,11 +38,19 @@ func (e exitError) Error() string { return "exit code " + strconv.Itoa(int(e)) }
 // keeps 125 for all failures of its own.
 const passesExitCode = "passes-exit-code"
 
+// libcontainer moves a thread into each sandbox's mount namespace, and counts on Go
+// to end it. Go never ends the main thread, which would keep that sandbox's mounts
+// alive. So nothing else gets to run on it.
+func init() { runtime.LockOSThread() }
+
 func main() {
 	core.Init()
-	privsep.Main()
-	worker.Main(egress.Role, gateway.Channels(), gateway.Model(), gateway.Console())
-	os.Exit(run())
+	go func() {
+		privsep.Main()
+		worker.Main(egress.Role, gateway.Channels(), gateway.Model(), gateway.Console())
+		os.Exit(run())
+	}()
+	select {}
 }
 
 func gatewayRoles() broker.Roles {

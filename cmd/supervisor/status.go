@@ -59,7 +59,7 @@ func printStatus(status operator.Status) error {
 		sessions = append(sessions, []string{cmp.Or(s.Name, "-"), s.Agent, s.Channel, s.Sender, s.Trust, state})
 	}
 	processes := [][]string{{"RUNNING", "AGENT", "FROM", "FOR", "COMMAND"}}
-	for _, p := range status.Processes {
+	for _, p := range status.Commands {
 		processes = append(processes, []string{p.ID, p.Owner.Agent, p.Owner.From(), time.Since(p.Started).Round(time.Second).String(), insight.Shorten(p.Command, 200)})
 	}
 	waiting := [][]string{{"WAITING", "WHAT", "SETTLE WITH"}}

@@ -25,7 +25,7 @@ type Status struct {
 	Agents     []AgentStatus      `json:"agents"`
 	Sessions   []SessionStatus    `json:"sessions"`
 	Sandboxes  []core.SandboxInfo `json:"sandboxes"`
-	Processes  []core.ProcessInfo `json:"processes"`
+	Commands   []core.ProcessInfo `json:"commands"`
 	Waiting    []api.Waiting      `json:"waiting"`
 }
 
@@ -56,7 +56,7 @@ func (a *API) Status(ctx context.Context) (Status, error) {
 		Version: a.Version, Running: a.Service != nil, Config: cfg.Path, StateDir: cfg.StateDir,
 		Socket: cfg.Channels.Socket.Path, Log: cfg.AuditDir(), Sessions: []SessionStatus{}, Waiting: []api.Waiting{},
 	}
-	status.Sandboxes, status.Processes = a.Pipeline.Objects()
+	status.Sandboxes, status.Commands = a.Pipeline.Objects()
 	if status.Running {
 		status.PID, status.Goroutines = os.Getpid(), runtime.NumGoroutine()
 	}
