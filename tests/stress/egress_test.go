@@ -10,9 +10,7 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"testing"
-	"time"
 
 	"agent-supervisor/tests/internal/harness"
 )
@@ -37,27 +35,7 @@ func TestTheProxyIsBackWithinTwoSeconds(t *testing.T) {
 			}
 		})
 	}
-	// Each client may have had one request on its way, so one more proves a new process.
-	answers := func() {
-		before := served.Load()
-		harness.WaitFor(t, "the proxy", func() bool { return served.Load() > before+clients })
-	}
-	answers()
-	for round := range size(4, 20) {
-		signal, pid := []syscall.Signal{syscall.SIGKILL, syscall.SIGSTOP}[round%2], s.Worker("egress")
-		if pid == 0 {
-			t.Fatal("there is no egress process")
-		}
-		began := time.Now()
-		harness.Check(t, syscall.Kill(pid, signal))
-		harness.WaitFor(t, "the process to end", func() bool { return !harness.Alive(pid) })
-		answers()
-		took := time.Since(began)
-		if t.Logf("%v: back after %v", signal, took); took > harness.Scale(2*time.Second) {
-			t.Error("that is over 2 s")
-		}
-		carriesOn()
-	}
+	killAndHang(t, s, "egress", clients, served.Load, carriesOn)
 	cancel()
 	load.Wait()
 	s.Stop()
