@@ -11,6 +11,8 @@ TESTFLAGS ?=
 export GO VERSION
 # libcontainer, libseccomp and SQLite are partly C.
 export CGO_ENABLED := 1
+# No path of this machine in the binary, and one build cache for every checkout.
+export GOFLAGS += -trimpath
 
 .PHONY: build test lint demo apparmor bench stress fuzz test-layers test-projects test-ollama test-mcp test-e2b test-agents test-live test-arm64 deb install uninstall clean help
 # Targets install packages and share the machine's cores; none gains from -j.
