@@ -40,7 +40,8 @@ func TestResultsCountTowardsWhatALineHolds(t *testing.T) {
 	if _, err := repeat.Call(t.Context(), ours, 10); err != nil {
 		t.Errorf("a small result got %v", err)
 	}
-	if text, err := readBody[string](unread, h, defaultLimit); len(text) != large {
+	var text string
+	if err := readBody(unread, h, defaultLimit, &text); len(text) != large {
 		t.Errorf("the first result has %d bytes: %v", len(text), err)
 	}
 }

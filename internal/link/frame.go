@@ -55,7 +55,11 @@ type header struct {
 	files []*os.File
 }
 
-func sendFrame[T any](c *conn, k kind, message T, limit int) error {
+// A body points to a message. Beneath Method and Quick nothing is generic: the
+// compiler would repeat it for each method, in each package that names one.
+type body any
+
+func sendFrame(c *conn, k kind, message body, limit int) error {
 	frame := bytes.NewBuffer([]byte{byte(k), 0, 0, 0, 0})
 	encoder := json.NewEncoder(frame)
 	encoder.SetEscapeHTML(false)
@@ -75,7 +79,7 @@ func sendFrame[T any](c *conn, k kind, message T, limit int) error {
 	}
 	binary.LittleEndian.PutUint32(frame.Bytes()[1:], uint32(size))
 	var files []*os.File
-	if with, ok := any(&message).(carrier); ok {
+	if with, ok := message.(carrier); ok {
 		files = *with.attached()
 	}
 	c.sending.Lock()
@@ -99,33 +103,33 @@ func (c *conn) readHeader() (header, error) {
 }
 
 // readBody refuses a key or a file that the message has no place for.
-func readBody[T any](c *conn, h header, limit int) (message T, err error) {
+func readBody(c *conn, h header, limit int, message body) (err error) {
 	defer func() {
 		if err != nil {
 			closeAll(h.files)
 		}
 	}()
 	if h.size > limit {
-		return message, tooLarge(limit)
+		return tooLarge(limit)
 	}
-	with, takesFiles := any(&message).(carrier)
+	with, takesFiles := message.(carrier)
 	if !takesFiles && len(h.files) > 0 { // before the body, which may never come
-		return message, fault.Invalid.Of(fmt.Errorf("a message came with %d files", len(h.files)))
+		return fault.Invalid.Of(fmt.Errorf("a message came with %d files", len(h.files)))
 	}
-	body := make([]byte, h.size)
-	stray, err := c.fill(body)
+	text := make([]byte, h.size)
+	stray, err := c.fill(text)
 	if closeAll(stray); err != nil {
-		return message, err
+		return err
 	}
-	decoder := json.NewDecoder(bytes.NewReader(body))
+	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&message); err != nil {
-		return message, fault.Invalid.Of(fmt.Errorf("a malformed message: %.200w", err))
+	if err := decoder.Decode(message); err != nil {
+		return fault.Invalid.Of(fmt.Errorf("a malformed message: %.200w", err))
 	}
 	if takesFiles {
 		*with.attached() = h.files
 	}
-	return message, nil
+	return nil
 }
 
 // problem is an error on its way to the other process.

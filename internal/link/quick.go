@@ -1,7 +1,6 @@
 package link
 
 import (
-	"cmp"
 	"context"
 	"sync"
 )
@@ -16,47 +15,43 @@ type Quick[In, Out any] Method[In, None, Out]
 
 // Call waits for the answer, or for the other process to go.
 func (q Quick[In, Out]) Call(line *Line, in In) (out Out, err error) {
-	m := Method[In, None, Out](q)
-	c := line.idle.take(m.Name)
-	if c == nil {
-		if c, err = line.dial(m.Name); err != nil {
-			return out, err
-		}
-	}
-	if err = sendFrame(c, kindRequest, in, m.limit()); err == nil {
-		out, err = m.await(c, func(None) error { return ErrLost })
-	}
-	if err != nil || !line.idle.keep(m.Name, c) {
-		c.hangUp()
-	}
+	err = method(q).callQuick(line, &in, &out)
 	return out, err
 }
 
 // Handler serves the method. The context ends with the line.
 func (q Quick[In, Out]) Handler(handle func(context.Context, In) (Out, error)) Handler {
-	m := Method[In, None, Out](q)
-	answer := func(ctx context.Context, line *Line, c *conn) error {
-		h, err := c.readHeader()
-		size := int64(min(h.size, m.limit()))
-		defer line.held.Add(-size)
-		if held := line.held.Add(size); err != nil || h.kind != kindRequest || held > maxHeld {
-			closeAll(h.files)
-			return cmp.Or(err, errBusy)
-		}
-		in, err := readBody[In](c, h, m.limit())
-		if err != nil {
-			return err
+	return method(q).quickHandler(func(ctx context.Context, read, _ transfer) (body, error) {
+		var in In
+		if err := read(&in); err != nil {
+			return nil, err
 		}
 		out, err := handle(ctx, in)
-		if err != nil {
+		return &out, err
+	})
+}
+
+func (m method) callQuick(line *Line, in, out body) (err error) {
+	c := line.idle.take(m.Name)
+	if c == nil {
+		if c, err = line.dial(m.Name); err != nil {
 			return err
 		}
-		return sendFrame(c, kindResult, out, m.limit())
 	}
+	if err = sendFrame(c, kindRequest, in, m.limit()); err == nil {
+		err = m.await(c, out, noEvents)
+	}
+	if err != nil || !line.idle.keep(m.Name, c) {
+		c.hangUp()
+	}
+	return err
+}
+
+func (m method) quickHandler(answer answer) Handler {
 	return Handler{m.Name, func(ctx context.Context, line *Line, c *conn) {
 		defer context.AfterFunc(ctx, c.hangUp)()
 		for {
-			if err := answer(ctx, line, c); err != nil {
+			if err := m.serve(ctx, line, c, answer, func() {}); err != nil {
 				c.sendError(err)
 				return
 			}
