@@ -82,6 +82,7 @@ func (m method) await(c *conn, out body, onEvent func(read transfer) error) erro
 	}
 }
 
+//go:noinline // or it is copied into each Method
 func (m method) handler(answer answer) Handler {
 	return Handler{m.Name, func(ctx context.Context, line *Line, c *conn) {
 		ctx, cancel := context.WithCancelCause(ctx)

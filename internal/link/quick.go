@@ -47,6 +47,7 @@ func (m method) callQuick(line *Line, in, out body) (err error) {
 	return err
 }
 
+//go:noinline // as handler
 func (m method) quickHandler(answer answer) Handler {
 	return Handler{m.Name, func(ctx context.Context, line *Line, c *conn) {
 		defer context.AfterFunc(ctx, c.hangUp)()
