@@ -2,6 +2,7 @@ package tests
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
 	"strings"
 	"testing"
@@ -39,9 +40,12 @@ func callMCP(ctx context.Context, session *sdk.ClientSession, call *sdk.CallTool
 	return text
 }
 
+var explicitYes = map[string]any{"approve": "yes"}
+
+// eliciting is a client whose user has chosen "yes", and then takes the action that answer returns.
 func eliciting(answer func(message string) string) *sdk.ClientOptions {
 	return &sdk.ClientOptions{ElicitationHandler: func(_ context.Context, req *sdk.ElicitRequest) (*sdk.ElicitResult, error) {
-		return &sdk.ElicitResult{Action: answer(req.Params.Message)}, nil
+		return &sdk.ElicitResult{Action: answer(req.Params.Message), Content: explicitYes}, nil
 	}}
 }
 
@@ -92,6 +96,47 @@ func TestMCPElicitsApproval(t *testing.T) {
 	}
 }
 
+func TestMCPApprovalIsNothingThatAClientFillsIn(t *testing.T) {
+	type field struct {
+		Enum    []string
+		Default *string
+	}
+	clients := map[string]func(name string, f field) map[string]any{
+		"no content":    func(string, field) map[string]any { return nil },
+		"an empty form": func(string, field) map[string]any { return map[string]any{} }, // Codex, with full access
+		"the first":     func(name string, f field) map[string]any { return map[string]any{name: f.Enum[0]} },
+		"true":          func(name string, _ field) map[string]any { return map[string]any{name: true} },
+	}
+	in := harness.New(t)
+	in.Configure(inspectAgent)
+	for _, protocol := range []string{"", "2025-06-18"} {
+		fills := make(chan func(string, field) map[string]any, 1)
+		session := connectMCP(t, in, protocol, &sdk.ClientOptions{ElicitationHandler: func(_ context.Context, req *sdk.ElicitRequest) (*sdk.ElicitResult, error) {
+			var form struct {
+				Required   []string
+				Properties map[string]field
+			}
+			schema, _ := json.Marshal(req.Params.RequestedSchema)
+			if err := json.Unmarshal(schema, &form); err != nil || len(form.Required) != 1 || form.Properties[form.Required[0]].Default != nil {
+				t.Errorf("want one required field with no default: %s", schema)
+				return &sdk.ElicitResult{Action: "cancel"}, nil
+			}
+			return &sdk.ElicitResult{Action: "accept", Content: (<-fills)(form.Required[0], form.Properties[form.Required[0]])}, nil
+		}})
+		for name, fill := range clients {
+			fills <- fill
+			if text := callMCP(t.Context(), session, shellCall("echo hello")); strings.HasPrefix(text, "ok") {
+				t.Errorf("%s: %s", name, text)
+			}
+		}
+		fills <- func(string, field) map[string]any { return explicitYes }
+		harness.WantAll(t, callMCP(t.Context(), session, shellCall("echo hello")), "ok: ")
+	}
+	if ran := eventsNamed(in, "started"); len(ran) != 2 {
+		t.Errorf("ran %+v", ran)
+	}
+}
+
 func TestMCPAnswerCountsOnceForWhatWasShown(t *testing.T) {
 	in, ctx := harness.New(t), t.Context()
 	in.Configure(inspectAgent)
@@ -99,7 +144,7 @@ func TestMCPAnswerCountsOnceForWhatWasShown(t *testing.T) {
 	options.MultiRoundTrip = &sdk.MultiRoundTripOptions{Disabled: true}
 	session := connectMCP(t, in, "", options)
 	yes := shellCall("echo other")
-	yes.InputResponses = sdk.InputResponseMap{"approval": &sdk.ElicitResult{Action: "accept"}}
+	yes.InputResponses = sdk.InputResponseMap{"approval": &sdk.ElicitResult{Action: "accept", Content: explicitYes}}
 	if unasked, err := session.CallTool(ctx, yes); err != nil || !unasked.NeedsInput() {
 		t.Fatalf("an answer to no question: %+v, %v", unasked, err)
 	}

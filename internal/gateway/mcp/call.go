@@ -14,6 +14,11 @@ import (
 
 const questionKey = "approval"
 
+// form is what a person must fill in. Codex accepts a form with no fields by itself,
+// and clients preselect a field's default, its first choice, or a boolean's "true".
+// So the field is required, has no default, and starts with "no".
+const form = `{"type":"object","required":["approve"],"properties":{"approve":{"type":"string","title":"Allow it once?","enum":["no","yes"]}}}`
+
 // A call is one use of a tool. It can outlast the request that began it: to ask
 // a person, that request returns a question, and the client sends the answer in
 // a second one. (For older clients the SDK plays that part.) The pipeline waits
@@ -42,8 +47,7 @@ func (s *Server) handle(serving, ctx context.Context, req *sdk.CallToolRequest) 
 		return result
 	case request := <-c.question:
 		return &sdk.CallToolResult{RequestState: c.token, InputRequests: sdk.InputRequestMap{questionKey: &sdk.ElicitParams{
-			Mode: "form", Message: "Allow this?\n" + request.Describe(),
-			RequestedSchema: json.RawMessage(`{"type":"object","properties":{}}`),
+			Mode: "form", Message: "Allow this?\n" + request.Describe(), RequestedSchema: json.RawMessage(form),
 		}}}
 	case <-ctx.Done():
 		c.cancel()
@@ -105,7 +109,7 @@ func canAsk(client *sdk.ClientCapabilities) bool {
 }
 
 func choice(response sdk.InputResponse) approval.Choice {
-	if result, ok := response.(*sdk.ElicitResult); ok && result != nil && result.Action == "accept" {
+	if result, ok := response.(*sdk.ElicitResult); ok && result != nil && result.Action == "accept" && result.Content["approve"] == "yes" {
 		return approval.Once
 	}
 	return approval.No
