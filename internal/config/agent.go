@@ -45,6 +45,7 @@ type Agent struct {
 	MaxToolOutput    int               `toml:"max_tool_output"`
 	Model            Model             `toml:"model"`
 	Limits           Limits            `toml:"limits"`
+	Network          string            `toml:"network"`
 	Egress           []Egress          `toml:"egress"`
 	GPUs             []string          `toml:"gpus"`
 

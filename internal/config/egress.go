@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/netip"
 	"net/textproto"
+	"path"
 	"slices"
 	"strings"
 
@@ -15,7 +16,19 @@ import (
 	"agent-supervisor/internal/pattern"
 )
 
-const maxEgressRules = 1000
+const (
+	maxEgressRules    = 1000
+	maxEgressPrograms = 64
+)
+
+// The values of Agent.Network.
+const (
+	NetworkRules = "rules"
+	NetworkAsk   = "ask"
+)
+
+// HasNetwork reports whether the agent's sandboxes are given the proxy.
+func (a *Agent) HasNetwork() bool { return len(a.Egress) > 0 || a.Network == NetworkAsk }
 
 // Egress is one rule that lets an agent reach a host.
 type Egress struct {
@@ -26,6 +39,12 @@ type Egress struct {
 	Credential string   `toml:"credential"`
 	Upstream   string   `toml:"upstream"`
 	CAFile     string   `toml:"ca_file"`
+	// Programs holds names of installed programs, and paths inside the sandbox.
+	Programs []string `toml:"programs"`
+	// Decision is "ask", or "" for "allow".
+	Decision string `toml:"decision"`
+	// Protocol is "tcp", or "" for "http".
+	Protocol string `toml:"protocol"`
 
 	// CA holds the certificates of CAFile as PEM, and nothing else of it.
 	CA string `toml:"-"`
@@ -34,11 +53,19 @@ type Egress struct {
 // Inspects reports whether the proxy must read the requests that the rule admits.
 func (e Egress) Inspects() bool { return len(e.Methods)+len(e.Paths) > 0 || e.Credential != "" }
 
+// Asks reports whether a person must agree before the rule admits anything.
+func (e Egress) Asks() bool { return e.Decision == "ask" }
+
+// TCP reports whether the rule admits any bytes, from programs that know no proxy.
+func (e Egress) TCP() bool { return e.Protocol == "tcp" }
+
 // Credential is a key that the proxy adds and the sandbox never holds.
 type Credential struct {
 	File   string `toml:"file"`
 	Env    string `toml:"env"`
 	Header string `toml:"header"`
+	// Query names a query parameter. Exactly one of it and Header is set.
+	Query string `toml:"query"`
 }
 
 func (c *Config) resolveCredentials(l *loader) error {
@@ -57,6 +84,9 @@ func (c *Credential) resolve(l *loader) error {
 		return fault.New("file and env are both needed").Hint("name the file that holds the key, and the variable in which programs expect it")
 	}
 	l.secret(&c.File)
+	if c.Query != "" {
+		return cmp.Or(c.checkQuery(), validVariable(c.Env))
+	}
 	c.Header = textproto.CanonicalMIMEHeaderKey(cmp.Or(c.Header, "Authorization"))
 	// These steer the connection, and do not reach the server as they were sent.
 	steering := []string{"Host", "Connection", "Content-Length", "Keep-Alive", "Proxy-Authorization", "Te", "Trailer", "Transfer-Encoding", "Upgrade"}
@@ -66,7 +96,21 @@ func (c *Credential) resolve(l *loader) error {
 	return validVariable(c.Env)
 }
 
+func (c *Credential) checkQuery() error {
+	if c.Header != "" {
+		return fault.New("header and query are both set").Hint("keep the one in which the server expects the key")
+	}
+	if strings.ContainsFunc(c.Query, func(r rune) bool { return r > '~' }) || strings.Trim(strings.ToLower(c.Query), "abcdefghijklmnopqrstuvwxyz0123456789-_.~") != "" {
+		return fault.New("query cannot carry a key").Hint("give only the parameter's name, such as \"key\" or \"api_key\"")
+	}
+	return nil
+}
+
 func (a *Agent) resolveEgress(l *loader, c *Config) error {
+	a.Network = cmp.Or(a.Network, NetworkRules)
+	if err := oneOf("network", a.Network, NetworkRules, NetworkAsk); err != nil {
+		return err
+	}
 	if len(a.Egress) > maxEgressRules {
 		return fault.Errorf("more than %d egress rules", maxEgressRules).Hint("cover several hosts with \"*.example.com\"")
 	}
@@ -98,7 +142,47 @@ func (e *Egress) resolve(l *loader, c *Config) error {
 			Hint("write \"api.example.com\" or \"*.example.com\", with no scheme, port or path")
 	}
 	e.Host, e.Port = host, cmp.Or(e.Port, 443)
-	return cmp.Or(within("port", e.Port, 1, 65535), e.resolveRequests(), e.resolveUpstream(), e.checkCredential(c), e.resolveCA(l))
+	return cmp.Or(within("port", e.Port, 1, 65535), e.resolveProtocol(), e.resolveDecision(), e.checkPrograms(),
+		e.resolveRequests(), e.resolveUpstream(), e.checkCredential(c), e.resolveCA(l))
+}
+
+func (e *Egress) resolveProtocol() error {
+	switch {
+	case e.Protocol == "" || e.Protocol == "http":
+		e.Protocol = ""
+	case !e.TCP():
+		return oneOf("protocol", e.Protocol, "http", "tcp")
+	case e.Inspects() || e.CAFile != "":
+		return fault.New("a tcp rule passes bytes unread, so it cannot have methods, paths, credential or ca_file").Hint("remove those, or protocol")
+	case strings.HasPrefix(e.Host, "*"):
+		return fault.New("a tcp rule needs one host, since its connections carry no name").Hint("write a rule for each host")
+	}
+	return nil
+}
+
+func (e *Egress) resolveDecision() error {
+	switch {
+	case e.Decision == "" || e.Decision == "allow":
+		e.Decision = ""
+	case !e.Asks():
+		return oneOf("decision", e.Decision, "allow", "ask")
+	case e.Credential != "":
+		return fault.New("no answer releases a credential, so a rule that asks cannot have one").Hint("remove decision or credential")
+	}
+	return nil
+}
+
+func (e *Egress) checkPrograms() error {
+	if e.Programs != nil && len(e.Programs) == 0 || len(e.Programs) > maxEgressPrograms {
+		return fault.Errorf("programs must list from 1 to %d", maxEgressPrograms).Hint("leave the key out to allow all")
+	}
+	for _, program := range e.Programs {
+		if program != path.Clean(program) || strings.Contains(program, "/") && !path.IsAbs(program) || strings.Trim(program, "./") == "" ||
+			strings.ContainsFunc(program, func(r rune) bool { return r < ' ' || r == '*' }) {
+			return fault.Errorf("programs cannot hold %.300q", program).Hint("give a name, such as \"psql\", or a whole path, such as \"/usr/bin/psql\"")
+		}
+	}
+	return nil
 }
 
 func (e *Egress) resolveRequests() error {
@@ -133,7 +217,7 @@ func (e *Egress) resolveUpstream() error {
 		return fault.Errorf("upstream cannot be %.300q", e.Upstream).Hint("give one address and its port, such as \"127.0.0.1:11434\"")
 	}
 	e.Upstream = netip.AddrPortFrom(address, pinned.Port()).String()
-	if len(e.Paths) == 0 {
+	if len(e.Paths) == 0 && !e.TCP() {
 		return fault.New("upstream needs paths, since a private server often has routes that manage it").
 			Hint("list what the agent needs, such as paths = [\"/v1/chat/completions\"]")
 	}

@@ -67,7 +67,7 @@ func (c *Config) AgentOf(caller who.Caller) (*Agent, error) {
 	// The base agent's folders and variables were meant for other work, and stay out.
 	a := &Agent{
 		Name: name, Workspace: folder, Access: Staged, SamePath: true, Home: KeptHome, Env: here.Env,
-		Model: base.Model, Egress: base.Egress, Hide: base.Hide, Etc: base.Etc, Debug: base.Debug,
+		Model: base.Model, Network: base.Network, Egress: base.Egress, Hide: base.Hide, Etc: base.Etc, Debug: base.Debug,
 		MaxSteps: max(base.MaxSteps, 40), MaxToolOutput: max(base.MaxToolOutput, 8000), Limits: base.limitsOr(buildLimits()),
 	}
 	for _, dir := range here.Toolchains {

@@ -59,7 +59,7 @@ const maxEgressCommand = 512
 
 // addEgress gives the sandbox of an agent that has rules its way to the proxy.
 func (p *Pipeline) addEgress(spec *runner.Spec, gen *generation, agent *config.Agent) error {
-	if len(agent.Egress) == 0 {
+	if !agent.HasNetwork() {
 		return nil
 	}
 	base, _ := config.SplitAgent(agent.Name)

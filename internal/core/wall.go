@@ -232,7 +232,7 @@ func (f *failure) network() string {
 		"failed to lookup address", "dial tcp: lookup ", "unknownhostexception", "ENETUNREACH", "EAI_AGAIN", "getaddrinfo ENOTFOUND",
 		"tunnel failed, response 403", "tunnel connection failed: 403") == nil:
 		return ""
-	case len(f.agent.Egress) == 0:
+	case !f.agent.HasNetwork():
 		return "it has no network; list the host in " + f.key("egress")
 	}
 	return "it reaches only the hosts in " + f.key("egress") + ", and those only through HTTPS_PROXY"

@@ -19,14 +19,14 @@ import (
 
 // forward judges one request, and passes it on if a rule admits it.
 func (p *proxy) forward(w http.ResponseWriter, r *http.Request, s *stream) {
-	v, policy := &visit{client: s.client}, p.options.policy()
-	g, transport, err := p.admit(v, policy, r, s)
+	v := &visit{client: s.client}
+	g, transport, err := p.admit(v, r, s)
 	if err != nil {
 		answerHTTP(w, v.stop(err))
 		return
 	}
 	judged := v.request
-	ctx, done := s.client.whileAdmitted(r.Context(), policy, func(next *Policy) bool {
+	ctx, done := s.client.whileAdmitted(r.Context(), v.policy, func(next *Policy) bool {
 		now, err := next.judge(judged)
 		return err == nil && now.Upstream == g.Upstream && now.hasKeys(v.credentials)
 	})
@@ -82,8 +82,12 @@ func (p *proxy) forward(w http.ResponseWriter, r *http.Request, s *stream) {
 }
 
 // admit makes r the request that was judged, with its keys, and records it.
-func (p *proxy) admit(v *visit, policy *Policy, r *http.Request, s *stream) (grant, http.RoundTripper, error) {
+func (p *proxy) admit(v *visit, r *http.Request, s *stream) (grant, http.RoundTripper, error) {
 	if err := v.read(r, s); err != nil {
+		return grant{}, nil, err
+	}
+	policy, err := v.clear(r.Context())
+	if err != nil {
 		return grant{}, nil, err
 	}
 	g, err := policy.judge(v.request)

@@ -89,7 +89,7 @@ func refuse(rule string, why error) error { return &refusal{rule, why} }
 func (p *Policy) rulesFor(t target) ([]*rule, error) {
 	var found []*rule
 	for i := range p.rules {
-		if r := &p.rules[i]; r.Port == t.port && pattern.HostCovers(r.Host, t.host) {
+		if r := &p.rules[i]; r.Port == t.port && pattern.HostCovers(r.Host, t.host) && !r.Asks() && r.Programs == nil {
 			found = append(found, r)
 		}
 	}

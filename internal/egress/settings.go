@@ -9,8 +9,10 @@ import (
 
 // Settings is all that the proxy is told of a configuration.
 type Settings struct {
-	// Rules has only the agents with some.
+	// Rules has only the agents with a network.
 	Rules map[string][]config.Egress
+	// Asking names the agents with network = "ask".
+	Asking []string
 	// Keys has only the credentials that a rule names.
 	Keys map[string]Key
 	// OwnPorts are those on which the configuration has the supervisor listen.
@@ -20,7 +22,7 @@ type Settings struct {
 // A Key is a credential as it was read.
 type Key struct {
 	// Value is "" if the file could not be read.
-	Header, Value string
+	Header, Query, Value string
 
 	// These stay in the monitor.
 	env string
@@ -31,8 +33,13 @@ type Key struct {
 func ReadSettings(cfg *config.Config) *Settings {
 	s := &Settings{Rules: map[string][]config.Egress{}, Keys: map[string]Key{}}
 	for name, agent := range cfg.Agents {
-		for _, e := range agent.Egress {
+		if agent.HasNetwork() {
 			s.Rules[name] = agent.Egress
+		}
+		if agent.Network == config.NetworkAsk {
+			s.Asking = append(s.Asking, name)
+		}
+		for _, e := range agent.Egress {
 			if _, read := s.Keys[e.Credential]; !read && e.Credential != "" {
 				s.Keys[e.Credential] = readKey(e.Credential, cfg.Credentials[e.Credential])
 			}
@@ -57,7 +64,7 @@ func ReadSettings(cfg *config.Config) *Settings {
 }
 
 func readKey(name string, table config.Credential) Key {
-	key := Key{Header: table.Header, env: table.Env}
+	key := Key{Header: table.Header, Query: table.Query, env: table.Env}
 	if key.Value, key.err = config.ReadSecret(table.File); key.err != nil {
 		key.err = fault.Errorf("credentials.%s: %w", name, key.err).Hint("put the key in that file, and reload")
 	}

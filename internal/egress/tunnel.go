@@ -30,10 +30,14 @@ func (p *proxy) connect(w http.ResponseWriter, r *http.Request, c *client) {
 	if err != nil {
 		return
 	}
-	v, policy := &visit{client: c}, p.options.policy()
+	v := &visit{client: c}
+	var policy *Policy
 	var open *rule
 	var addresses []netip.AddrPort
 	if v.target, err = parseTarget(r.RequestURI, 0); err == nil {
+		policy, err = v.clear(p.ctx)
+	}
+	if err == nil {
 		open, err = policy.tunnelRule(v.target)
 	}
 	if open != nil {

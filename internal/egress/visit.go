@@ -19,6 +19,8 @@ const maxRecordedPath = 1 << 10
 type visit struct {
 	client *client
 	request
+	// policy is what clear returned.
+	policy        *Policy
 	rule, address string
 	credentials   []string
 }

@@ -137,7 +137,7 @@ func (t *Table) check(b *box) error {
 		return fault.TooLarge.Of(fault.Errorf("the metadata is over %d KiB, or the idempotency key over %d bytes", maxMetadata>>10, maxOnce).Hint("send less"))
 	case wanted.Offline && hasNetwork(agent):
 		return fault.Invalid.Of(fault.Errorf("the agent %s has a network, and one sandbox without it is not offered", agent.Name).
-			Hint("give this client a route to an agent with no egress rules"))
+			Hint("give this client a route to an agent with no egress rules, and without network = \"ask\""))
 	}
 	if why := screenVariables(cfg, agent, b.wanted.Env); why != nil {
 		return t.pipeline.Refuse(b.caller, core.RuleScreen, why)
@@ -145,7 +145,7 @@ func (t *Table) check(b *box) error {
 	return checkTimeout(b.wanted.Timeout)
 }
 
-func hasNetwork(agent *config.Agent) bool { return len(agent.Egress) > 0 }
+func hasNetwork(agent *config.Agent) bool { return agent.HasNetwork() }
 
 // enter lists a box, with its maker as its one user.
 func (t *Table) enter(b *box, key string, pass *core.Pass) error {

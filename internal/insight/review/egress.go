@@ -1,6 +1,7 @@
 package review
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 	"strings"
@@ -65,7 +66,8 @@ func unread(rule config.Egress, old, next []config.Egress) bool {
 func covered(rule config.Egress, rules []config.Egress) bool {
 	return slices.ContainsFunc(rules, func(other config.Egress) bool {
 		shared, ok := meet(rule, other)
-		return ok && shared.Host == rule.Host && shared.Credential == rule.Credential &&
+		return ok && shared.Host == rule.Host && shared.Credential == rule.Credential && shared.Decision == rule.Decision &&
+			within(rule.Programs, other.Programs, equal) &&
 			within(rule.Methods, other.Methods, strings.EqualFold) && within(rule.Paths, other.Paths, pattern.PathCovers)
 	})
 }
@@ -75,15 +77,18 @@ func meet(a, b config.Egress) (config.Egress, bool) {
 	hosts, hostsMeet := common([]string{a.Host}, []string{b.Host}, pattern.HostCovers)
 	methods, methodsMeet := common(a.Methods, b.Methods, strings.EqualFold)
 	paths, pathsMeet := common(a.Paths, b.Paths, pattern.PathCovers)
-	if !hostsMeet || !methodsMeet || !pathsMeet || a.Port != b.Port || a.Upstream != b.Upstream || a.CA != b.CA {
+	programs, programsMeet := common(a.Programs, b.Programs, equal)
+	if !hostsMeet || !methodsMeet || !pathsMeet || !programsMeet || a.Protocol != b.Protocol || a.Port != b.Port || a.Upstream != b.Upstream || a.CA != b.CA {
 		return a, false
 	}
-	a.Host, a.Methods, a.Paths = hosts[0], methods, paths
+	a.Host, a.Methods, a.Paths, a.Programs, a.Decision = hosts[0], methods, paths, programs, cmp.Or(a.Decision, b.Decision)
 	if a.Credential != b.Credential {
 		a.Credential = ""
 	}
 	return a, true
 }
+
+func equal(a, b string) bool { return a == b }
 
 // within and common work on lists in which none means all.
 func within(narrow, wide []string, covers func(wide, narrow string) bool) bool {

@@ -23,13 +23,14 @@ func classes() map[string]class {
 			HTTP.Listener HTTP.Gates Telegram.Gates Webhook.Listener Webhook.Gates E2B.Listener E2B.Gates`},
 		{(*comparer).optional, "Channels.http Channels.telegram Channels.webhook Channels.e2b"},
 		{(*comparer).named, "Config.agents Config.credentials Webhook.hooks E2B.clients"},
-		{(*comparer).identity, `Credential.file Credential.env Credential.header HTTP.token_file Telegram.token_file
+		{(*comparer).identity, `Credential.file Credential.env Credential.header Credential.query HTTP.token_file Telegram.token_file
 			Telegram.api_url Hook.path Hook.secret_file E2B.token_file E2BClient.token_file`},
 		{(*comparer).opaque, "Config.cdi_dirs Console.listen Model.url"},
 		{(*comparer).grant, "Agent.workspace Agent.same_path Agent.debug Socket.group Model.api_key_file Hook.reply_chat"},
 		{(*comparer).grants, "Config.host_tools Agent.mounts Agent.etc Agent.gpus Listener.allowed_hosts Telegram.allow Telegram.owners E2B.variables"},
 		{(*comparer).restrictions, "Config.require"},
 		{choice(config.ReadOnly, config.Scratch, config.Staged), "Agent.access"},
+		{choice(config.NetworkRules, config.NetworkAsk), "Agent.network"},
 		{choice(config.SessionHome, config.KeptHome), "Agent.home"},
 		{choice(config.UnknownIgnore, config.UnknownPair), "Telegram.unknown"},
 		{(*comparer).listen, "Listener.listen"},
@@ -54,6 +55,7 @@ func classes() map[string]class {
 		{(*comparer).derived, "Agent.written"},
 		{(*comparer).derived, `Config.Path Config.Sources Agent.Name Agent.User Agent.Policy Agent.reveal Mount.source Mount.target Mount.toolchain
 			Egress.host Egress.port Egress.methods Egress.paths Egress.credential Egress.upstream Egress.ca_file Egress.CA
+			Egress.programs Egress.decision Egress.protocol
 			Route.when Route.agent Route.trust Route.tools Route.approvals Route.Refused When.channel When.path When.sender When.group`},
 	} {
 		for key := range strings.FieldsSeq(group.keys) {

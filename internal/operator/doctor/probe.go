@@ -59,6 +59,7 @@ func newProber(s Subject) (*prober, error) {
 	cfg.Require, cfg.Service, cfg.Agents = nil, defaults.Service, map[string]*config.Agent{}
 	add := func(agent config.Agent) {
 		agent.Policy, agent.Egress, agent.Env, agent.Limits.Timeout.Duration = rules, nil, nil, probeTimeout
+		agent.Network = config.NetworkRules
 		cfg.Agents[agent.Name] = &agent
 	}
 	add(bare)
