@@ -180,6 +180,9 @@ func (m Model) refused(err error) error {
 		return m.rejected(failed.HTTPStatusCode, string(failed.Body))
 	}
 	if transport, ok := errors.AsType[*url.Error](err); ok {
+		if _, remedy := fault.Split(transport.Err.Error()); remedy != "" { // a company's proxy is at fault
+			return fmt.Errorf("cannot reach the model server at %s: %w", m.address(), transport.Err)
+		}
 		return fault.Errorf("cannot reach the model server at %s: %w", m.address(), transport.Err).
 			Hint("start it (for Ollama: ollama serve), or set model.url")
 	}

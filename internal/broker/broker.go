@@ -65,7 +65,7 @@ type Broker struct {
 func New(o Options) *Broker {
 	b := &Broker{pipeline: o.Pipeline, log: o.Log, store: o.Store, detached: o.Detached, work: o.Work}
 	b.modelDesk = newDesk(b)
-	b.model = b.newWorker(worker.Options{Role: o.Roles.Model, Handlers: b.modelDesk.handlers(), Linger: modelLinger})
+	b.model = b.newWorker(worker.Options{Role: o.Roles.Model, Configure: b.useProxy, Handlers: b.modelDesk.handlers(), Linger: modelLinger})
 	b.channels = newChannels(b, o.Roles.Channels, o.Metrics)
 	b.console = newConsole(b, o.Roles.Console, o.Waiting)
 	return b

@@ -88,6 +88,9 @@ func newChannels(b *Broker, role worker.Role, metrics func() []byte) *channels {
 
 // configure gives a process its settings, or none if it was restarted during a drain.
 func (c *channels) configure(ctx context.Context, line *link.Line) error {
+	if err := c.useProxy(ctx, line); err != nil {
+		return err
+	}
 	p, s := c.current.Load(), calls.Settings{}
 	if !c.stopped.Load() {
 		s.Telegram = p.settings.Telegram
@@ -138,6 +141,7 @@ func (b *Broker) Switch(cfg *config.Config, meanwhile func()) error {
 	}
 	// The gateway goes first, so that it admits nothing more under an old secret.
 	c.worker.Reconfigure()
+	b.model.Reconfigure()
 	http.commit()
 	webhook.commit()
 	sdks.commit()

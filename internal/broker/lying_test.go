@@ -18,6 +18,7 @@ import (
 	"agent-supervisor/internal/core/approval"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/link"
+	"agent-supervisor/internal/outward"
 	"agent-supervisor/internal/store"
 	"agent-supervisor/internal/who"
 	"agent-supervisor/internal/worker"

@@ -26,6 +26,7 @@ type Config struct {
 	Model       Model                 `toml:"model"`
 	Agents      map[string]*Agent     `toml:"agents"`
 	Credentials map[string]Credential `toml:"credentials"`
+	Proxy       Proxy                 `toml:"proxy"`
 	Channels    Channels              `toml:"channels"`
 	HostTools   []string              `toml:"host_tools"`
 	Routes      []Route               `toml:"routes"`
@@ -117,7 +118,7 @@ func (c *Config) resolve(l *loader) error {
 		l.absolute(&c.CDIDirs[i])
 	}
 	builtIn := Model{URL: "http://localhost:11434/v1", Name: "qwen3:8b", Protocol: "auto"}
-	if err := cmp.Or(c.Model.resolve(l, builtIn), c.Service.resolve(), c.resolveCredentials(l)); err != nil {
+	if err := cmp.Or(c.Model.resolve(l, builtIn), c.Service.resolve(), c.resolveCredentials(l), c.Proxy.resolve(l)); err != nil {
 		return err
 	}
 	if c.Agents == nil {

@@ -31,7 +31,7 @@ func (l *loader) secret(path *string) {
 
 // SecretFiles returns every file that holds a token or key.
 func (c *Config) SecretFiles() []string {
-	files := append(c.Channels.secretFiles(), c.Model.APIKeyFile)
+	files := append(c.Channels.secretFiles(), c.Model.APIKeyFile, c.Proxy.LoginFile)
 	for _, agent := range c.Agents {
 		files = append(files, agent.Model.APIKeyFile)
 	}

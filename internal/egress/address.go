@@ -28,15 +28,23 @@ type network struct {
 	listening func(port int) (bool, error)
 }
 
-// resolve returns the checked addresses at which a rule has a target.
-func (n network) resolve(ctx context.Context, p *Policy, r *rule, t target) ([]netip.AddrPort, error) {
+// resolve returns the checked ways by which a rule has a target.
+func (n network) resolve(ctx context.Context, p *Policy, r *rule, t target) ([]hop, error) {
 	if r.Upstream != "" {
 		pinned, err := netip.ParseAddrPort(r.Upstream)
 		if err != nil {
 			return nil, err
 		}
-		return []netip.AddrPort{pinned}, n.checkPinned(p, pinned)
+		return []hop{{AddrPort: pinned}}, n.checkPinned(p, hop{AddrPort: pinned})
 	}
+	if p.company.Carries(t.host) {
+		return n.resolveCarried(ctx, p, t)
+	}
+	return n.resolvePublic(ctx, p, t)
+}
+
+// resolvePublic refuses a target unless all of its addresses are public.
+func (n network) resolvePublic(ctx context.Context, p *Policy, t target) ([]hop, error) {
 	literal, err := netip.ParseAddr(t.host)
 	found := []netip.Addr{literal}
 	if err != nil {
@@ -51,19 +59,19 @@ func (n network) resolve(ctx context.Context, p *Policy, r *rule, t target) ([]n
 	if err != nil {
 		return nil, err
 	}
-	var checked []netip.AddrPort
+	var checked []hop
 	for _, address := range found {
 		if address = address.Unmap(); !public(address) || slices.Contains(own, address) {
 			return nil, refuse("egress/address", fault.Errorf("%s has a private or special address, or one of this machine", t.host).
 				Hintf("the operator can pin it with upstream and paths in [[agents.%s.egress]]", p.agent))
 		}
-		checked = append(checked, netip.AddrPortFrom(address, uint16(t.port)))
+		checked = append(checked, hop{AddrPort: netip.AddrPortFrom(address, uint16(t.port))})
 	}
 	return checked[:min(len(checked), maxDials)], nil
 }
 
 // checkPinned keeps an upstream from being the supervisor itself.
-func (n network) checkPinned(p *Policy, pinned netip.AddrPort) error {
+func (n network) checkPinned(p *Policy, pinned hop) error {
 	if address := pinned.Addr().WithZone(""); !address.IsLoopback() {
 		if own, err := n.ownAddresses(); err != nil || !slices.Contains(own, address) {
 			return err
@@ -91,8 +99,11 @@ func (n network) ownAddresses() ([]netip.Addr, error) {
 	return own, nil
 }
 
-// connect dials checked addresses in turn.
-func (n network) connect(ctx context.Context, addresses []netip.AddrPort) (net.Conn, error) {
+// connect is the one outward dial. It tries checked addresses in turn.
+func (n network) connect(ctx context.Context, addresses []hop) (net.Conn, error) {
+	if first := addresses[0]; first.company != nil {
+		return first.company.Tunnel(ctx, n.dial, first.target.String())
+	}
 	var failed error
 	for _, address := range addresses {
 		conn, err := n.dial(ctx, "tcp", address.String())

@@ -26,8 +26,11 @@ type Inside struct {
 // be read, which is better learned before a program starts.
 func (s *Settings) Inside(agent string, authority *Authority) (Inside, error) {
 	var in Inside
-	var extra []byte
-	inspects := false
+	if s.companyErr != nil {
+		return in, s.companyErr
+	}
+	// A company's proxy may inspect a tunnel, or refuse it, which is then explained over TLS.
+	extra, inspects := append([]byte(nil), s.Company.Authorities()...), s.Company != nil
 	// A program's own servers are on the sandbox's loopback, unless a rule takes the name.
 	local := []string{"localhost", "127.0.0.1", "::1"}
 	for _, r := range s.policy(agent).rules {

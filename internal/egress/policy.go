@@ -16,6 +16,7 @@ import (
 
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/outward"
 	"agent-supervisor/internal/pattern"
 )
 
@@ -27,6 +28,7 @@ type Policy struct {
 	rules []rule
 	// ownPorts are those on which the configuration has the supervisor listen.
 	ownPorts []string
+	company  *outward.Proxy
 }
 
 type rule struct {
@@ -36,7 +38,7 @@ type rule struct {
 }
 
 func (s *Settings) policy(agent string) *Policy {
-	p := &Policy{agent: agent, ownPorts: s.OwnPorts}
+	p := &Policy{agent: agent, ownPorts: s.OwnPorts, company: s.Company}
 	keys := map[string]*credential{}
 	for i, e := range s.Rules[agent] {
 		if e.Credential != "" && keys[e.Credential] == nil {

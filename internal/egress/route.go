@@ -3,12 +3,12 @@ package egress
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"net"
 	"net/http"
-	"net/netip"
 	"sync"
 	"time"
+
+	"agent-supervisor/internal/outward"
 )
 
 const (
@@ -22,7 +22,7 @@ const (
 // A route is the way to one target: its checked addresses, and the connections
 // that are kept to them.
 type route struct {
-	addresses []netip.AddrPort
+	addresses []hop
 	transport *http.Transport
 	made      time.Time
 }
@@ -59,24 +59,12 @@ func (p *proxy) route(ctx context.Context, policy *Policy, r *rule, t target) (*
 			}
 			return p.network.connect(ctx, addresses)
 		},
-		TLSClientConfig: &tls.Config{RootCAs: roots(r.CA)}, TLSHandshakeTimeout: greetingTimeout,
+		TLSClientConfig: &tls.Config{RootCAs: outward.Roots(r.CA + policy.company.Authorities())}, TLSHandshakeTimeout: greetingTimeout,
 		DisableCompression: true, MaxResponseHeaderBytes: 4 * maxHeaders,
 		MaxIdleConnsPerHost: maxIdle, IdleConnTimeout: idleTimeout,
 	}
+	p.network.prepare(transport, addresses[0])
 	return p.routes.add(key, &route{addresses, transport, time.Now()}), nil
-}
-
-// roots returns the host's authorities with a rule's own. Nil means the host's.
-func roots(extra string) *x509.CertPool {
-	if extra == "" {
-		return nil
-	}
-	pool, err := x509.SystemCertPool()
-	if err != nil {
-		pool = x509.NewCertPool()
-	}
-	pool.AppendCertsFromPEM([]byte(extra))
-	return pool
 }
 
 func (rs *routes) find(key routeKey) *route {

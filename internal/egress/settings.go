@@ -5,6 +5,7 @@ import (
 
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/outward"
 )
 
 // Settings is all that the proxy is told of a configuration.
@@ -17,6 +18,9 @@ type Settings struct {
 	Keys map[string]Key
 	// OwnPorts are those on which the configuration has the supervisor listen.
 	OwnPorts []string
+	// Company is nil unless there is a company's proxy. Its error stays in the monitor.
+	Company    *outward.Proxy
+	companyErr error
 }
 
 // A Key is a credential as it was read.
@@ -45,6 +49,7 @@ func ReadSettings(cfg *config.Config) *Settings {
 			}
 		}
 	}
+	s.Company, s.companyErr = cfg.Proxy.Read()
 	listeners := []string{cfg.Console.Listen}
 	if channel := cfg.Channels.HTTP; channel != nil {
 		listeners = append(listeners, channel.Listen)

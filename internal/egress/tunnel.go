@@ -33,7 +33,7 @@ func (p *proxy) connect(w http.ResponseWriter, r *http.Request, c *client) {
 	v := &visit{client: c}
 	var policy *Policy
 	var open *rule
-	var addresses []netip.AddrPort
+	var addresses []hop
 	if v.target, err = parseTarget(r.RequestURI, 0); err == nil {
 		policy, err = v.clear(p.ctx)
 	}
@@ -118,7 +118,7 @@ func (p *proxy) terminate(conn net.Conn, t target) (net.Conn, error) {
 }
 
 // tunnel checks the name in the client's greeting, and then only copies.
-func (p *proxy) tunnel(v *visit, policy *Policy, input *bufio.Reader, addresses []netip.AddrPort) error {
+func (p *proxy) tunnel(v *visit, policy *Policy, input *bufio.Reader, addresses []hop) error {
 	c := v.client
 	greeting, err := readGreeting(c, input, v.target)
 	if err != nil {

@@ -73,8 +73,10 @@ func (v *visit) stop(err error) answer {
 	}
 	// Other errors may quote the server, which may quote a key.
 	f, ok := errors.AsType[*failure](err)
-	if bad, unverified := errors.AsType[*tls.CertificateVerificationError](err); unverified {
-		f = &failure{fault.Join("its certificate was not verified", "for a private authority, the operator can set ca_file in the rule"), bad.Err}
+	if company := companyFailure(err); company != nil {
+		f = company
+	} else if bad, unverified := errors.AsType[*tls.CertificateVerificationError](err); unverified {
+		f = &failure{fault.Join("its certificate was not verified", "for a private authority, the operator can set ca_file in the rule, or in [proxy]"), bad.Err}
 	} else if !ok {
 		f = &failure{text: "the server broke off, or gave no valid reply"}
 	}

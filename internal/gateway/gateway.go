@@ -50,7 +50,7 @@ func runChannels(monitor *link.Line) {
 	defer abort(nil)
 	c := &channels{telegram: telegram.New(work, monitor), abort: abort}
 	c.adapters = []adapter{web.New(work, monitor), c.telegram, webhook.New(work, monitor, c.telegram.Send), e2b.New(work, monitor)}
-	monitor.Serve(context.Background(), worker.Ping(), calls.Configure.Handler(c.configure), calls.Drain.Handler(c.drain),
+	monitor.Serve(context.Background(), worker.Ping(), calls.Configure.Handler(c.configure), calls.Drain.Handler(c.drain), calls.UseProxy.Handler(useProxy),
 		calls.TelegramState.Handler(func(context.Context, calls.None) (api.ChannelState, error) { return c.telegram.State(), nil }),
 		calls.AskOwners.Handler(func(waiting context.Context, request approval.Request) (calls.None, error) {
 			c.telegram.AskOwners(waiting, request)

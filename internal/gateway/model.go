@@ -31,6 +31,7 @@ const (
 // which ends the call.
 func runModel(monitor *link.Line) {
 	monitor.Serve(context.Background(), worker.Ping(), calls.ListTools.Handler(listTools), calls.ListModels.Handler(listModels),
+		calls.UseProxy.Handler(useProxy), calls.CheckProxy.Handler(checkProxy),
 		calls.Ask.StreamHandler(func(ctx context.Context, job calls.Job, emit func(api.Event) error) (api.Answer, error) {
 			return chat.Ask(ctx, monitor, job.Pass, job.Task, func(e api.Event) { _ = emit(e) })
 		}),

@@ -34,6 +34,7 @@ const (
 	maxAddresses = 64
 
 	tooManyLookups = "too many lookups at once"
+	noAnswer       = "the lookup gave no answer"
 )
 
 var lookup = link.Method[string, link.None, addresses]{Name: "lookup"}
@@ -54,7 +55,9 @@ func Lookup(ctx context.Context, host string) ([]netip.Addr, error) {
 		return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 	}
 	found, err := lookup.Call(ctx, line, host)
-	if err == nil && len(found.List) == 0 {
+	if err == nil && (found.Problem == tooManyLookups || found.Problem == noAnswer) {
+		err = errors.New(found.Problem) // which says nothing of the name
+	} else if err == nil && len(found.List) == 0 {
 		err = &net.DNSError{Name: host, Err: found.Problem, IsNotFound: found.NotFound}
 	}
 	return found.List, err
@@ -155,7 +158,7 @@ func (r *resolver) run(host string) (found addresses, err error) {
 		return found, err
 	}
 	if json.NewDecoder(io.LimitReader(output, 16<<10)).Decode(&found) != nil {
-		found = addresses{Problem: "the lookup gave no answer"}
+		found = addresses{Problem: noAnswer}
 	}
 	cancel()
 	_ = cmd.Wait() // It has answered, or been killed.

@@ -50,6 +50,11 @@ func classes() map[string]class {
 		{(*comparer).env, "Agent.env"},
 		{(*comparer).hidden, "Agent.hide"},
 		{(*comparer).egress, "Agent.egress"},
+		{(*comparer).proxy, "Config.proxy"},
+		{(*comparer).opaque, "Proxy.url Proxy.no_proxy"},
+		{(*comparer).grant, "Proxy.login_file"},
+		{(*comparer).neutral, "Proxy.ca_file"},
+		{(*comparer).authorities, "Proxy.CA"},
 		{(*comparer).routes, "Config.routes"},
 		// Only --here reads this, for a user who could run as much without the service.
 		{(*comparer).derived, "Agent.written"},

@@ -53,6 +53,7 @@ type Subject struct {
 	Service bool
 	// ListModels asks a model's server, from the process that may.
 	ListModels func(context.Context, config.Model) (calls.Models, error)
+	CheckProxy func(context.Context, calls.ProxyCheck) error
 }
 
 // Examine runs every check.
@@ -77,6 +78,7 @@ func Examine(ctx context.Context, s Subject) []Check {
 			})
 		}
 	}
+	checks = append(checks, checkProxy(ctx, s)...)
 	return append(checks, checkModels(ctx, s)...)
 }
 

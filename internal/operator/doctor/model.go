@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -39,8 +40,8 @@ func checkModel(ctx context.Context, s Subject, id string, m config.Model) Check
 	at := "the model server at " + server.Redacted()
 	switch {
 	case list.Unreachable != "":
-		return Check{id, Fail, at + " does not answer: " + list.Unreachable,
-			"start it (sudo systemctl start ollama, or ollama serve), or correct model.url; exec works without it"}
+		return Failed(id, errors.New(at+" does not answer: "+list.Unreachable),
+			"start it (sudo systemctl start ollama, or ollama serve), or correct model.url; exec works without it")
 	case list.Status == http.StatusUnauthorized || list.Status == http.StatusForbidden:
 		return Check{id, Fail, at + " refuses access", "put a valid key in the file that model.api_key_file names"}
 	case !list.Valid:
