@@ -177,7 +177,7 @@ func interruption(started Record) Record {
 	return Record{
 		Event: EventInterrupted, ID: started.ID, Parent: started.Parent,
 		Agent: started.Agent, Channel: started.Channel, Sender: started.Sender,
-		Session: started.Session, Trust: started.Trust,
+		Session: started.Session, Trust: started.Trust, Person: started.Person,
 		Tool: started.Tool, Command: started.Command, Rule: started.Rule,
 		Reason: fmt.Sprintf("the supervisor stopped before it recorded a result for record %d", started.Seq),
 	}

@@ -36,6 +36,7 @@ type Filter struct {
 	Event                                     Event
 	Layer                                     Layer
 	ID, Agent, Channel, Sender, Session, Rule string
+	Person                                    string
 
 	// Search selects records with this text in any field, whatever its case.
 	Search string
@@ -90,7 +91,7 @@ func newQuery(dir string, f Filter) *query {
 	q.equal = slices.DeleteFunc([]fieldValue{
 		{`event":"`, string(f.Event)}, {`layer":"`, string(f.Layer)}, {`id":"`, f.ID},
 		{`agent":"`, f.Agent}, {`channel":"`, f.Channel}, {`sender":"`, f.Sender},
-		{`session":"`, f.Session}, {`rule":"`, f.Rule},
+		{`session":"`, f.Session}, {`rule":"`, f.Rule}, {`person":"`, f.Person},
 	}, func(field fieldValue) bool { return field.value == "" })
 	if f.Search != "" {
 		// Search the stored line for the text as it would be stored.

@@ -86,6 +86,8 @@ type Record struct {
 	Sender  string `json:"sender,omitempty"`
 	Session string `json:"session,omitempty"`
 	Trust   string `json:"trust,omitempty"`
+	// Person is the configuration's name for Sender, if it has one.
+	Person string `json:"person,omitempty"`
 
 	Tool     string     `json:"tool,omitempty"`
 	Command  string     `json:"command,omitempty"`
@@ -99,6 +101,8 @@ type Record struct {
 	Rule     string `json:"rule,omitempty"`
 	Reason   string `json:"reason,omitempty"`
 	Approver string `json:"approver,omitempty"`
+	// ApprovedBy is the configuration's name for Approver, whatever they answered.
+	ApprovedBy string `json:"approved_by,omitempty"`
 
 	Status      string  `json:"status,omitempty"`
 	ExitCode    *int    `json:"exit_code,omitempty"`
@@ -144,8 +148,8 @@ type cleaner struct {
 func clean(r Record, redact func(string) string, redactWords func([]string) []string) Record {
 	c := cleaner{redact: redact, clipped: r.Clipped}
 	for _, field := range [...]*string{
-		&r.ID, &r.Parent, &r.Agent, &r.Channel, &r.Sender, &r.Session, &r.Trust, &r.Tool,
-		&r.Decision, &r.Rule, &r.Reason, &r.Approver, &r.Status, &r.Excerpt,
+		&r.ID, &r.Parent, &r.Agent, &r.Channel, &r.Sender, &r.Session, &r.Trust, &r.Person, &r.Tool,
+		&r.Decision, &r.Rule, &r.Reason, &r.Approver, &r.ApprovedBy, &r.Status, &r.Excerpt,
 	} {
 		*field = c.text(*field, maxField)
 	}

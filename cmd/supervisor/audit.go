@@ -105,6 +105,7 @@ func addQueryFlags(cmd *cobra.Command, q *insight.Query) func() error {
 	flags.StringVar(&q.Agent, "agent", "", "only of this `AGENT`")
 	flags.StringVar(&q.Channel, "channel", "", "only from this `CHANNEL`")
 	flags.StringVar(&q.Sender, "sender", "", "only from this `SENDER`")
+	flags.StringVar(&q.Person, "person", "", "only of the person with this `NAME`")
 	flags.StringVar(&q.Session, "session", "", "only of this `SESSION`")
 	flags.StringVar(&q.Layer, "layer", "", "only refusals by this `LAYER`: "+insight.LayerNames())
 	flags.StringVar(&q.Rule, "rule", "", "only decided by this `RULE`")

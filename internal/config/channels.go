@@ -137,7 +137,11 @@ func (c *Config) resolveChannels(l *loader) error {
 		}
 	}
 	for i, route := range c.Routes {
-		if err := c.Channels.checkRoute(route.When); err != nil {
+		when := route.When
+		if c.hasToken(when.Sender) && (when.Channel == ChannelHTTP || when.Channel == ChannelE2B) {
+			when.Sender = ""
+		}
+		if err := c.Channels.checkRoute(when); err != nil {
 			return fmt.Errorf("route %d: %w", i+1, err)
 		}
 	}
@@ -158,7 +162,7 @@ func (c *Channels) checkRoute(when When) error {
 	case when.Channel == ChannelSocket && named:
 		return fault.Errorf("%q is not a uid", when.Sender).Hint("use the number that `id -u NAME` prints")
 	case when.Channel == ChannelHTTP && cmp.Or(when.Sender, HTTPSender) != HTTPSender:
-		return fault.Errorf("the only sender over HTTP is %q", HTTPSender).Hint("leave the sender out")
+		return fault.Errorf("the only sender over HTTP is %q, or a person who has a token_file", HTTPSender).Hint("leave the sender out")
 	case when.Channel == ChannelTelegram && when.Path != "":
 		return fault.New("a Telegram message has no path").Hint("leave the path out")
 	case cmp.Or(when.Channel, ChannelTelegram) != ChannelTelegram && when.Group != nil && *when.Group:

@@ -30,6 +30,7 @@ type Config struct {
 	Channels    Channels              `toml:"channels"`
 	HostTools   []string              `toml:"host_tools"`
 	Routes      []Route               `toml:"routes"`
+	People      map[string]Person     `toml:"people"` // nil if there is no such table
 	Service     Service               `toml:"service"`
 	Audit       Audit                 `toml:"audit"`
 	Console     Console               `toml:"console"`
@@ -139,7 +140,7 @@ func (c *Config) resolve(l *loader) error {
 			return fmt.Errorf("route %d: %w", i+1, err)
 		}
 	}
-	return cmp.Or(c.resolveChannels(l), l.err)
+	return cmp.Or(c.resolvePeople(l), c.resolveChannels(l), l.err)
 }
 
 func (m *Model) resolve(l *loader, base Model) error {

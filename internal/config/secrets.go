@@ -38,6 +38,9 @@ func (c *Config) SecretFiles() []string {
 	for _, credential := range c.Credentials {
 		files = append(files, credential.File)
 	}
+	for _, person := range c.People {
+		files = append(files, person.TokenFile)
+	}
 	slices.Sort(files)
 	return slices.DeleteFunc(slices.Compact(files), func(file string) bool { return file == "" })
 }

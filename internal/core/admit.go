@@ -10,6 +10,7 @@ import (
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/roles"
 	"agent-supervisor/internal/who"
 )
 
@@ -40,7 +41,8 @@ type Pass struct {
 	Grant  config.Grant
 
 	pipeline *Pipeline
-	origin   who.Caller // zero for work that came by no route
+	origin   who.Caller    // zero for work that came by no route
+	person   config.Person // origin's, when it was admitted
 	lasting  bool
 	cancel   context.CancelCauseFunc
 	// admitted is Caller, for Kill. Pipeline.mu guards it.
@@ -60,7 +62,7 @@ func (p *Pipeline) Admit(ctx context.Context, claim Claim) (context.Context, *Pa
 	pass := &Pass{pipeline: p, origin: claim.Caller}
 	ctx, pass.cancel = context.WithCancelCause(ctx)
 	p.mu.Lock()
-	pass.Grant = p.Config().Grant(claim.Caller)
+	pass.Grant, pass.person = p.Config().Grant(claim.Caller), p.Config().PersonOf(claim.Caller)
 	p.passes[pass] = struct{}{}
 	pass.check(p.Config())
 	p.mu.Unlock()
@@ -85,7 +87,7 @@ func (p *Pipeline) outlast(ctx context.Context) (context.Context, *Pass) {
 	life, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	pass.cancel = cancel
 	if first := passOf(ctx); first != nil {
-		pass.origin, pass.Grant = first.origin, first.Grant
+		pass.origin, pass.Grant, pass.person = first.origin, first.Grant, first.person
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -102,7 +104,7 @@ func (p *Pipeline) WhileGranted(ctx context.Context, origin who.Caller) (context
 	ctx, pass.cancel = context.WithCancelCause(ctx)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	pass.Grant, p.passes[pass] = p.Config().Grant(origin), struct{}{}
+	pass.Grant, pass.person, p.passes[pass] = p.Config().Grant(origin), p.Config().PersonOf(origin), struct{}{}
 	return ctx, pass
 }
 
@@ -125,7 +127,11 @@ func (pass *Pass) Close() {
 }
 
 func (pass *Pass) check(cfg *config.Config) {
-	if routed := !pass.lasting || pass.origin.Channel != ""; routed && (!cfg.Channels.Serve(pass.origin) || !cfg.Grant(pass.origin).Covers(pass.Grant)) {
+	switch person := cfg.PersonOf(pass.origin); {
+	case pass.lasting && pass.origin.Channel == "": // it came by no route
+	case cfg.People != nil && !person.Covers(pass.person):
+		pass.cancel(errPersonNarrowed)
+	case !cfg.Serves(pass.origin) || !cfg.Grant(pass.origin).Covers(pass.Grant):
 		pass.cancel(errGrantRevoked)
 	}
 }
@@ -136,12 +142,20 @@ func (p *Pipeline) examine(claim Claim, grant config.Grant) (who.Caller, error) 
 	if grant.Trust == who.HostTrust {
 		c.Agent = cmp.Or(claim.Agent, c.Agent)
 	}
+	cfg := p.Config()
+	person := cfg.PersonOf(c)
+	c.Person = person.Name
+	if err := cfg.Permit(c, roles.Work); err != nil {
+		return c, p.Refuse(c, RuleRole, err)
+	}
 	const notTheRoutes = "the route chooses the agent, and %.64q is not that one"
 	switch {
 	case claim.Needs.Tool != "" && !grant.Has(claim.Needs.Tool):
 		return c, p.RefuseTool(c, claim.Needs)
 	case cmp.Or(claim.Agent, c.Agent) != c.Agent:
 		return c, p.Refuse(c, "route", fault.Errorf(notTheRoutes, claim.Agent).Hint("leave the agent out"))
+	case !person.Has(c.Agent):
+		return c, p.Refuse(c, "people/agents", LacksAgent(person, c.Agent))
 	case cmp.Or(claim.Model, grant.Agent) != grant.Agent:
 		if err := p.Refuse(c, "route", fmt.Errorf(notTheRoutes, claim.Model)); fault.KindOf(err) != fault.Forbidden {
 			return c, err

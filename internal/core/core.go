@@ -134,7 +134,7 @@ func (p *Pipeline) Record(c who.Caller, r audit.Record) error {
 
 // ChannelMCP is the channel recorded for `supervisor mcp`. It reaches the
 // supervisor as the socket's other clients do, and shares their sessions.
-const ChannelMCP = "mcp"
+const ChannelMCP = config.ChannelMCP
 
 // MainSession is the session of a staged agent's requests that name none.
 const MainSession = "main"

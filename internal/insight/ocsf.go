@@ -130,7 +130,7 @@ func (p ocsfPrinter) print(r audit.Record) error {
 		Device: ocsfDevice{Hostname: p.hostname},
 		Actor: ocsfActor{
 			AppName: cmp.Or(r.Agent, productName),
-			User:    ocsfObject{UID: Origin(r)}, Session: ocsfObject{UID: r.Session},
+			User:    ocsfObject{UID: Origin(r), Name: r.Person}, Session: ocsfObject{UID: r.Session},
 		},
 	}
 	switch {

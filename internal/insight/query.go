@@ -23,6 +23,7 @@ type Query struct {
 	Agent   string    `json:"agent,omitempty"`
 	Channel string    `json:"channel,omitempty"`
 	Sender  string    `json:"sender,omitempty"`
+	Person  string    `json:"person,omitempty"`
 	Session string    `json:"session,omitempty"`
 	Rule    string    `json:"rule,omitempty"`
 	Search  string    `json:"search,omitempty"`
@@ -43,7 +44,7 @@ func (q Query) Filter() (audit.Filter, error) {
 	return audit.Filter{
 		Since: q.Since, Until: q.Until, Denials: q.Denials, Event: audit.Event(q.Event), Layer: audit.Layer(q.Layer),
 		ID: q.ID, Agent: q.Agent, Channel: q.Channel, Sender: q.Sender, Session: q.Session, Rule: q.Rule,
-		Search: q.Search, Last: q.Last,
+		Person: q.Person, Search: q.Search, Last: q.Last,
 	}, nil
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/insight"
 	"agent-supervisor/internal/redact"
 )
@@ -36,6 +37,8 @@ type lazyLog struct {
 	options       audit.Options
 	metrics       insight.Metrics
 	journal       insight.Journal
+	// config returns the one in force, which names the people.
+	config func() *config.Config
 
 	mu  sync.Mutex
 	log *audit.Log
@@ -65,7 +68,7 @@ func (l *lazyLog) Append(r audit.Record) error {
 	log, err := l.open()
 	if err == nil {
 		start := time.Now()
-		err = log.Append(r)
+		err = log.Append(core.NamePeople(l.config(), r))
 		l.metrics.Synced(time.Since(start))
 	}
 	return l.counted(err)
@@ -74,7 +77,7 @@ func (l *lazyLog) Append(r audit.Record) error {
 func (l *lazyLog) AppendUnsynced(r audit.Record) error {
 	log, err := l.open()
 	if err == nil {
-		err = log.AppendUnsynced(r)
+		err = log.AppendUnsynced(core.NamePeople(l.config(), r))
 	}
 	return l.counted(err)
 }

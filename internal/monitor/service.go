@@ -35,7 +35,7 @@ type parts struct {
 func newParts(work context.Context, cfg *config.Config, version string, roles broker.Roles, apart *runner.Remote) *parts {
 	c := &parts{redactor: &redactor{}}
 	c.redactor.learn(cfg)
-	c.log = &lazyLog{stateDir: cfg.StateDir, dir: cfg.AuditDir(), options: c.logOptions(cfg)}
+	c.log = &lazyLog{stateDir: cfg.StateDir, dir: cfg.AuditDir(), options: c.logOptions(cfg), config: func() *config.Config { return cfg }}
 	proxy := keeper.New(cfg.StateDir, work != nil, c.log.Append)
 	options := core.Options{Log: c.log, Redact: c.redactor.redact, Pooled: work != nil, Egress: proxy}
 	if apart != nil {
@@ -48,6 +48,7 @@ func newParts(work context.Context, cfg *config.Config, version string, roles br
 		Detached: detached.New(cfg.StateDir),
 		Version:  version,
 	}
+	c.log.config = c.api.Config
 	c.api.Broker = broker.New(broker.Options{
 		Pipeline: c.api.Pipeline, Log: c.log, Store: c.api.Store, Detached: c.api.Detached, Roles: roles, Work: work, Metrics: c.api.MetricsText,
 		Waiting: func(ctx context.Context) ([]api.Waiting, error) {

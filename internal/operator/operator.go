@@ -48,10 +48,10 @@ type Service interface {
 // Config returns the configuration in force.
 func (a *API) Config() *config.Config { return a.Pipeline.Config() }
 
-// Routes lists every route of the socket.
+// Routes lists every route of the socket. Each needs a row in package roles.
 func (a *API) Routes() api.Routes {
 	agents := api.Agents{Admit: a.admitTask, Named: a.Broker.AgentFor}
-	return api.Routes{
+	return a.byRole(api.Routes{
 		"POST /v1/exec":             a.exec,
 		"POST /v1/ask":              a.ask(agents),
 		"POST /v1/chat/completions": agents.Complete,
@@ -120,7 +120,7 @@ func (a *API) Routes() api.Routes {
 		"POST /v1/audit/summary":    a.atHostTrust(a.summarizeDenials),
 		"POST /v1/audit/verify":     a.atHostTrust(a.verifyLog),
 		"POST /v1/audit/checkpoint": a.atHostTrust(a.checkpoint),
-	}
+	})
 }
 
 // operatorOf is the identity under which an operator's own actions are recorded.

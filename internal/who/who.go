@@ -48,6 +48,8 @@ type Caller struct {
 	// Session is "" for a request that gets a sandbox of its own.
 	Session string `json:"session"`
 
+	// Person is the name that [people] gave the sender when the request was admitted.
+	Person string `json:"person,omitempty"`
 	// Path is that of the request's URL, and Group says that it came from a group chat.
 	Path  string `json:"path,omitempty"`
 	Group bool   `json:"group,omitempty"`
@@ -72,7 +74,7 @@ type Here struct {
 
 // Owner returns only what tells sessions apart, so that two can be compared.
 func (c Caller) Owner() Caller {
-	c.Path, c.Group, c.Here = "", false, nil
+	c.Person, c.Path, c.Group, c.Here = "", "", false, nil
 	return c
 }
 
@@ -82,5 +84,6 @@ func (c Caller) From() string { return c.Channel + ":" + c.Sender }
 // Stamp returns r with the caller filled in.
 func (c Caller) Stamp(r audit.Record) audit.Record {
 	r.Agent, r.Channel, r.Sender, r.Session, r.Trust = c.Agent, c.Channel, c.Sender, c.Session, c.Trust.String()
+	r.Person = c.Person
 	return r
 }

@@ -56,6 +56,9 @@ func classes() map[string]class {
 		{(*comparer).neutral, "Proxy.ca_file"},
 		{(*comparer).authorities, "Proxy.CA"},
 		{(*comparer).routes, "Config.routes"},
+		{(*comparer).people, "Config.people"},
+		{(*comparer).derived, `Person.uid Person.telegram Person.token_file Person.role Person.agents Person.quota Person.Name
+			Person.Provisional Quota.sessions Quota.memory`},
 		// Only --here reads this, for a user who could run as much without the service.
 		{(*comparer).derived, "Agent.written"},
 		{(*comparer).derived, `Config.Path Config.Sources Agent.Name Agent.User Agent.Policy Agent.reveal Mount.source Mount.target Mount.toolchain

@@ -1,0 +1,24 @@
+package operator
+
+import (
+	"net/http"
+
+	"agent-supervisor/internal/api"
+	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/core"
+)
+
+// byRole refuses each route to the roles that lack it.
+func (a *API) byRole(routes api.Routes) api.Routes {
+	for pattern, next := range routes {
+		routes[pattern] = func(w http.ResponseWriter, r *http.Request) error {
+			caller := api.CallerOf(r)
+			if err := a.Config().Permit(caller, pattern); err != nil {
+				a.Broker.Tally(config.ChannelSocket).Refuse(core.RuleRole, caller.Sender, err.Error())
+				return err
+			}
+			return next(w, r)
+		}
+	}
+	return routes
+}
