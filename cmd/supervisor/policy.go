@@ -21,7 +21,7 @@ func init() { verbs = append(verbs, newPolicyCommand) }
 
 func newPolicyCommand(a *app) *cobra.Command {
 	return group("policy", "See what a policy decides, check it, and review changes",
-		newExplainCommand(a), newCheckCommand(a), newShowCommand(a), newReviewCommand(a), newSuggestCommand(a),
+		newExplainCommand(a), newCheckCommand(a), newShowCommand(a), newReviewCommand(a), newSuggestCommand(a), newImportCommand(a),
 		newProposalsCommand(a), newSettleProposalCommand(a, "accept", "Put the change that waits in force"),
 		newSettleProposalCommand(a, "reject", "Turn down the change that waits"))
 }
