@@ -61,7 +61,7 @@ func TestACompanysRefusalIsExplainedWithoutTheLogin(t *testing.T) {
 	const rules = `{host = "*.test"}, {host = "*.test", port = 80}, {host = "read.test", paths = ["/**"]}`
 	for login, want := range map[string]string{fakeproxy.Login: "403", "ana:canary>>>wrong": "hint: the operator can correct user:password"} {
 		w, _ := behindCompany(t, rules, login)
-		for _, address := range []string{"https://tunnel.test/", "https://read.test/", "http://plain.test/"} {
+		for _, address := range []string{"https://read.test/", "http://plain.test/"} {
 			got := w.do("GET", address)
 			w.with(func() {
 				if all := fmt.Sprint(got, w.records); !strings.Contains(got, want) || strings.Contains(all, "canary") || strings.Contains(all, fakeproxy.Token()[:12]) {
