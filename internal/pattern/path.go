@@ -107,7 +107,7 @@ func segments(escaped string) []string {
 }
 
 // CheckPath checks a rule's path. A segment * stands for any one segment, and a
-// last segment ** for all that follows.
+// last segment ** for all that follows. * may also follow an encoded slash.
 func CheckPath(rule string) error {
 	clean, err := CleanPath(rule)
 	switch {
@@ -119,11 +119,30 @@ func CheckPath(rule string) error {
 		return errors.New("requests are judged in their normal form, which is " + strconv.Quote(clean.Escaped))
 	}
 	for part := range strings.SplitSeq(strings.TrimSuffix(rule, "/**"), "/") {
-		if part != "*" && strings.Contains(part, "*") {
-			return errors.New("* stands for a whole segment, and ** only comes last")
+		if scope, _ := cutScope(part); part != "*" && strings.Contains(scope, "*") {
+			return errors.New("* stands for a whole segment or follows %2f, and ** only comes last")
 		}
 	}
 	return nil
+}
+
+// cutScope takes the * from a segment such as @scope%2f*, and reports whether it
+// is of that kind.
+func cutScope(segment string) (string, bool) {
+	if strings.HasSuffix(segment, "%2f*") || strings.HasSuffix(segment, "%2F*") {
+		return segment[:len(segment)-1], true
+	}
+	return segment, false
+}
+
+// inScope reports whether a decoded segment is a rule's scope and one name more.
+func inScope(want, part string) bool {
+	scope, scoped := cutScope(want)
+	if !scoped {
+		return false
+	}
+	name, found := strings.CutPrefix(part, decode(scope, anyByte))
+	return found && name != "" && !strings.ContainsAny(name, `/\%`)
 }
 
 // Matches reports whether a rule's path admits p, however a server reads it.
@@ -144,7 +163,7 @@ func match(rule, parts []string) bool {
 			return false
 		case want == "**":
 			return true
-		case want == "*" && parts[i] != "":
+		case want == "*" && parts[i] != "", inScope(want, parts[i]):
 		case decode(want, anyByte) != parts[i]:
 			return false
 		}
@@ -163,6 +182,7 @@ func PathCovers(wide, narrow string) bool {
 			return true
 		// * does not admit a segment that holds a separator in disguise.
 		case want == "*" && n[i] != "" && n[i] != "**" && !strings.ContainsAny(n[i], `%\`):
+		case inScope(want, decode(n[i], anyByte)):
 		case want != n[i]:
 			return false
 		}

@@ -17,10 +17,26 @@ func TestPaths(t *testing.T) {
 		{"/v1/**", "/v1/../a", false}, {"/v1/**", "/v1/%2E%2e/a", false}, {"/v1/**", "/v1/%252e%252e/a", false},
 		{"/v1/**", "/v1/..;/a", false}, {"/v1/**", "/v1/..%5ca", false}, {"/v1/**", "/v1/a%00", false}, {"/v1/**", "/v1/%c0%ae", false},
 		{"/r/*/issues", "/r/a/issues", true}, {"/r/*/issues", "/r/a/b/issues", false}, {"/r/*/issues", "/r/a%2fb/issues", false},
+		{"/@s%2f*", "/@s%2fx", true}, {"/@s%2F*", "/%40s%2fx", true}, {"/@s%2f*/**", "/@s%2Fx/1.0.0", true}, {"/@s/**", "/@s%2fx", false},
+		{"/@s%2f*", "/@t%2fx", false}, {"/@s%2f*", "/@s%2f", false}, {"/@s%2f*", "/@s%2f..", false}, {"/@s%2f*", "/@s%2f..%2f@t%2fx", false},
+		{"/@s%2f*", "/@s%2fx%2fy", false}, {"/@s%2f*", "/@s%2fx%252fy", false}, {"/@s%2f*", "/@s%2fx%5cy", false}, {"/@s%2f*", "/@s/x", false},
 		{"/a", "/a", true}, {"/a", "/a/", false}, {"/a", "/a%", false},
 	} {
 		if p, _ := CleanPath(c.path); p.Matches(c.rule) != c.admitted {
 			t.Errorf("%s on %s: want %v", c.rule, c.path, c.admitted)
+		}
+	}
+}
+
+func TestScopesInRules(t *testing.T) {
+	for rule, valid := range map[string]bool{"/@s%2f*": true, "/@s%2f*/**": true, "/@s*": false, "/*%2f*": false, "/@s%2f**": false} {
+		if err := CheckPath(rule); (err == nil) != valid {
+			t.Errorf("%s: %v", rule, err)
+		}
+	}
+	for narrow, covered := range map[string]bool{"/@s%2fx": true, "/@s%2F*": true, "/@s%2fx%2f*": false, "/@s/x": false, "/*": false} {
+		if PathCovers("/@s%2f*", narrow) != covered {
+			t.Errorf("%s: want %v", narrow, covered)
 		}
 	}
 }
