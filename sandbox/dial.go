@@ -25,14 +25,14 @@ func (s *Sandbox) Dial(ctx context.Context, port int) (*os.File, error) {
 		return nil, fmt.Errorf("%d is no port: %w", port, unix.EINVAL)
 	}
 	// Whoever reached the proxy would have the agent's network, and run no command.
-	if s.listener != nil && s.listener.Addr().(*net.TCPAddr).Port == port {
+	if _, own := s.ownPorts.Load(port); own || s.listener != nil && s.listener.Addr().(*net.TCPAddr).Port == port {
 		return nil, fault.Errorf("port %d is the supervisor's own proxy: %w", port, unix.EADDRINUSE).Hint("have the server listen on another")
 	}
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	conn, err := s.connect(ctx, 4, &unix.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}})
+	conn, err := s.connect(ctx, wire.TCP4, &unix.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}})
 	if errors.Is(err, unix.ECONNREFUSED) {
-		if conn, err := s.connect(ctx, 6, &unix.SockaddrInet6{Port: port, Addr: [16]byte{15: 1}}); err == nil {
+		if conn, err := s.connect(ctx, wire.TCP6, &unix.SockaddrInet6{Port: port, Addr: [16]byte{15: 1}}); err == nil {
 			return conn, nil
 		}
 		return nil, fault.Errorf("nothing listens on port %d of the sandbox: %w", port, err).Hint("start the server in the same session")
@@ -40,20 +40,10 @@ func (s *Sandbox) Dial(ctx context.Context, port int) (*os.File, error) {
 	return conn, err
 }
 
-func (s *Sandbox) connect(ctx context.Context, version uint32, address unix.Sockaddr) (*os.File, error) {
-	l, err := files{s, ctx}.lane()
+func (s *Sandbox) connect(ctx context.Context, kind uint32, address unix.Sockaddr) (*os.File, error) {
+	fd, err := s.socket(ctx, kind)
 	if err != nil {
 		return nil, err
-	}
-	_, fds, err := l.call(ctx, fileTimeout, &wire.Request{Op: wire.OpSocket, File: &wire.FileArgs{Mode: version}}, 1)
-	l.giveBack()
-	if err != nil {
-		return nil, err
-	}
-	fd := fds[0]
-	if protocol, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_PROTOCOL); protocol != unix.IPPROTO_TCP || unix.SetNonblock(fd, true) != nil {
-		wire.Close(fd)
-		return nil, s.lost(errProtocol)
 	}
 	// On loopback the answer is there at once, unless the server's queue is full.
 	for pause := 50 * time.Microsecond; ; pause = min(2*pause, 50*time.Millisecond) {

@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"io"
+	"net/netip"
 	"os"
 
 	"agent-supervisor/sandbox"
@@ -30,4 +31,5 @@ type Files interface {
 	Unpack(ctx context.Context, source, target string, from io.Reader) error
 	Watch(ctx context.Context, path string, recursive bool, ready func(), report func(Change) error) error
 	Dial(ctx context.Context, port int) (*os.File, error)
+	Listen(ctx context.Context, network string, address netip.AddrPort) (*os.File, error)
 }

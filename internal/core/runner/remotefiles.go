@@ -120,7 +120,7 @@ var (
 func (s *server) fileHandlers() []link.Handler {
 	return []link.Handler{
 		uploadCall.StreamHandler(streaming(s, 2, serveUpload)), downloadCall.StreamHandler(streaming(s, 1, serveDownload)),
-		watchCall.StreamHandler(streaming(s, 0, serveWatch)), dialCall.Handler(s.dial),
+		watchCall.StreamHandler(streaming(s, 0, serveWatch)), dialCall.Handler(s.dial), listenCall.Handler(s.listen),
 	}
 }
 
@@ -295,24 +295,10 @@ type dialReply struct {
 	Reply reply[None]
 }
 
-func (s *server) dial(ctx context.Context, request boxRequest[int]) (r dialReply, err error) {
-	box, err := s.boxes.get(request.Box)
-	if err == nil {
-		var conn *os.File
-		if conn, err = box.Dial(ctx, request.In); err == nil {
-			r.Files.Files = []*os.File{conn}
-			context.AfterFunc(ctx, r.Close) // which ends once the monitor, with its copy, hangs up
-		}
-	}
-	r.Reply, err = pack(None{}, err)
-	return r, err
+func (s *server) dial(ctx context.Context, request boxRequest[int]) (dialReply, error) {
+	return s.socket(ctx, request.Box, func(box Box) (*os.File, error) { return box.Dial(ctx, request.In) })
 }
 
 func (b *remoteBox) Dial(ctx context.Context, port int) (*os.File, error) {
-	r, err := dialCall.Call(ctx, b.runner.link, boxRequest[int]{b.handle, port})
-	if _, err := unpack(r.Reply, err); err != nil || len(r.Files.Files) != 1 {
-		r.Close()
-		return nil, cmp.Or(err, errProtocol)
-	}
-	return r.Files.Files[0], nil
+	return socketOf(dialCall.Call(ctx, b.runner.link, boxRequest[int]{b.handle, port}))
 }

@@ -54,11 +54,14 @@ func (s *server) serveFile(l *lane, request *wire.Request, fds []int) error {
 	case wire.OpWatch:
 		reply, err = addWatch(fds, name, args)
 	case wire.OpSocket:
-		family := unix.AF_INET
-		if args.Mode == 6 {
+		family, kind := unix.AF_INET, unix.SOCK_STREAM
+		switch args.Mode {
+		case wire.TCP6:
 			family = unix.AF_INET6
+		case wire.UDP4:
+			kind = unix.SOCK_DGRAM
 		}
-		fd, err = unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+		fd, err = unix.Socket(family, kind|unix.SOCK_CLOEXEC, 0)
 	default:
 		err = unix.ENOSYS
 	}

@@ -26,13 +26,17 @@ func inventEtc(layout *wire.Layout) error {
 	} else if layout.User != "" {
 		user, home = layout.User, layout.Workdir
 	}
+	hosts := "files"
+	if layout.Files["/etc/resolv.conf"] != nil {
+		hosts = "files dns"
+	}
 	for name, text := range map[string]string{
 		"passwd": "root:x:0:0:root:/root:/usr/sbin/nologin\n" + user + ":x:1000:1000:" + user + ":" + home + ":/bin/sh\n" +
 			"nobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n",
 		"group":         "root:x:0:\n" + user + ":x:1000:\nnogroup:x:65534:\n",
 		"hosts":         "127.0.0.1 localhost " + Hostname + "\n::1 localhost\n",
 		"hostname":      Hostname + "\n",
-		"nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\nservices: files\nprotocols: files\n",
+		"nsswitch.conf": "passwd: files\ngroup: files\nhosts: " + hosts + "\nservices: files\nprotocols: files\n",
 	} {
 		if err := os.WriteFile(Root+"/etc/"+name, []byte(text), 0o644); err != nil {
 			return err

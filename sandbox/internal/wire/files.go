@@ -13,7 +13,7 @@ const (
 	OpMove    // to Other
 	OpRemove
 	OpWatch  // in: an inotify instance; Size is the watch, and Names has the folders within
-	OpSocket // out: a TCP socket, of IPv6 if Mode is 6
+	OpSocket // out: a socket of the kind in Mode
 )
 
 // DraftPrefix starts the name of a file that is still being uploaded. That of a
@@ -31,3 +31,10 @@ type FileArgs struct {
 	Follow bool   `json:",omitempty"` // a link at Path stands for what it leads to
 	Deep   bool   `json:",omitempty"` // with the folders above it that are missing, or all below it
 }
+
+// The sockets that OpSocket makes, by FileArgs.Mode.
+const (
+	TCP4 uint32 = iota
+	TCP6
+	UDP4
+)
