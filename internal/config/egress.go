@@ -59,6 +59,12 @@ func (e Egress) Asks() bool { return e.Decision == "ask" }
 // TCP reports whether the rule admits any bytes, from programs that know no proxy.
 func (e Egress) TCP() bool { return e.Protocol == "tcp" }
 
+// WebSocket stands among a rule's methods for a request that opens one.
+const WebSocket = "WEBSOCKET"
+
+// NamesWebSocket reports whether the rule admits one in spite of methods and credentials.
+func (e Egress) NamesWebSocket() bool { return slices.Contains(e.Methods, WebSocket) }
+
 // Credential is a key that the proxy adds and the sandbox never holds.
 type Credential struct {
 	File   string `toml:"file"`

@@ -1,7 +1,9 @@
 package core
 
 import (
+	"context"
 	"errors"
+	"net/netip"
 	"os"
 	"strings"
 
@@ -15,13 +17,19 @@ type Egress interface {
 	// Prepare reads a configuration's keys, and changes nothing.
 	Prepare(*config.Config) EgressRules
 	// Serve takes over a sandbox's listening socket, and answers it. Once stop returns, nothing more is recorded.
-	Serve(listener *os.File, agent string, running func() (EgressCommand, bool)) (stop func(), err error)
+	Serve(listener *os.File, inside EgressNetwork, agent string, running func() (EgressCommand, bool)) (stop func(), err error)
 	Close()
+}
+
+// An EgressNetwork is a sandbox's own.
+type EgressNetwork interface {
+	Listen(ctx context.Context, network string, address netip.AddrPort) (*os.File, error)
+	Dial(ctx context.Context, port int) (*os.File, error)
 }
 
 // EgressRules is the rules and keys of one configuration.
 type EgressRules interface {
-	Inside(agent string) (EgressInside, error)
+	Inside(agent string, env map[string]string) (EgressInside, error)
 	// Enforce puts them in force, and returns once what they do not admit has ended.
 	Enforce()
 }
@@ -45,11 +53,13 @@ type noEgress struct{}
 
 var errNoEgress = errors.New("this process has no egress proxy")
 
-func (noEgress) Prepare(*config.Config) EgressRules  { return noEgress{} }
-func (noEgress) Inside(string) (EgressInside, error) { return EgressInside{}, errNoEgress }
-func (noEgress) Enforce()                            {}
-func (noEgress) Close()                              {}
-func (noEgress) Serve(listener *os.File, _ string, _ func() (EgressCommand, bool)) (func(), error) {
+func (noEgress) Prepare(*config.Config) EgressRules { return noEgress{} }
+func (noEgress) Inside(string, map[string]string) (EgressInside, error) {
+	return EgressInside{}, errNoEgress
+}
+func (noEgress) Enforce() {}
+func (noEgress) Close()   {}
+func (noEgress) Serve(listener *os.File, _ EgressNetwork, _ string, _ func() (EgressCommand, bool)) (func(), error) {
 	return nil, errors.Join(errNoEgress, listener.Close())
 }
 
@@ -63,7 +73,7 @@ func (p *Pipeline) addEgress(spec *runner.Spec, gen *generation, agent *config.A
 		return nil
 	}
 	base, _ := config.SplitAgent(agent.Name)
-	inside, err := gen.egress.Inside(base)
+	inside, err := gen.egress.Inside(base, agent.Env)
 	spec.Env = append(inside.Env, spec.Env...) // the agent's own come last, and win
 	spec.Files, spec.ListenPort = inside.Files, inside.Port
 	return err
@@ -79,7 +89,7 @@ func (p *Pipeline) serveEgress(s *session) error {
 		return err
 	}
 	agent, _ := config.SplitAgent(s.key.Agent)
-	s.stopProxy, err = p.options.Egress.Serve(listener, agent, func() (EgressCommand, bool) {
+	s.stopProxy, err = p.options.Egress.Serve(listener, s.box, agent, func() (EgressCommand, bool) {
 		a := s.running.Load()
 		if a == nil {
 			return EgressCommand{}, false

@@ -75,7 +75,7 @@ func TestEchoesAreRedacted(t *testing.T) {
 }
 
 func TestWhatIsHeldBackSaysNothingOfTheKey(t *testing.T) {
-	r := redactor{secrets: [][]byte{[]byte(testKey)}}
+	r := secrets{[]byte(testKey)}
 	for text, want := range map[string]int{"x sk-ca": 5, "x sk-cb": 5, "x 12345": 5, "data: sk-ca\n": 0, `{"a":"sk-ca"}`: 0, strings.Repeat("s", 99): len(testKey) - 1} {
 		if got := r.undecided([]byte(text)); got != want {
 			t.Errorf("%q: %d bytes are held back, want %d", text, got, want)

@@ -13,16 +13,20 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"agent-supervisor/internal/fault"
 )
+
+// flushInterval lets a short reply go out in one write with its headers.
+const flushInterval = time.Millisecond
 
 // forward judges one request, and passes it on if a rule admits it.
 func (p *proxy) forward(w http.ResponseWriter, r *http.Request, s *stream) {
 	v := &visit{client: s.client}
 	g, transport, err := p.admit(v, r, s)
 	if err != nil {
-		answerHTTP(w, v.stop(err))
+		answerRequest(w, r, v.stop(err))
 		return
 	}
 	judged := v.request
@@ -42,19 +46,26 @@ func (p *proxy) forward(w http.ResponseWriter, r *http.Request, s *stream) {
 
 	body := &upload{ReadCloser: r.Body}
 	body.whole.Store(r.ContentLength == 0)
-	relay := httputil.ReverseProxy{
-		Transport: transport, FlushInterval: -1, BufferPool: buffers{}, ErrorLog: silent(),
+	masked := &redactor{ResponseWriter: w, masker: masker{secrets: longestFirst(g.secrets)}}
+	var relay httputil.ReverseProxy
+	relay = httputil.ReverseProxy{
+		Transport: transport, BufferPool: buffers{}, ErrorLog: silent(),
 		Rewrite: func(pr *httputil.ProxyRequest) { pr.Out.URL, pr.Out.Trailer = r.URL, nil },
 		ModifyResponse: func(reply *http.Response) error {
 			if reply.StatusCode == http.StatusSwitchingProtocols && !judged.upgrade {
 				return errors.New("an upgrade that was not asked for")
 			}
-			if !body.whole.Load() {
+			if !body.whole.Load() && r.ProtoMajor == 1 {
 				// Or net/http would drain the rest of the body itself before it answers.
 				reply.Header.Set("Connection", "close")
 			}
+			// One of unknown length is flushed at each write. An empty one must end
+			// with its headers, which is how gRPC reports an error.
+			if reply.ContentLength > 0 {
+				relay.FlushInterval = flushInterval
+			}
 			if len(g.secrets) > 0 {
-				return makePlain(reply)
+				return masked.prepare(reply)
 			}
 			return nil
 		},
@@ -63,10 +74,12 @@ func (p *proxy) forward(w http.ResponseWriter, r *http.Request, s *stream) {
 				panic(http.ErrAbortHandler) // the program has gone
 			}
 			recordRevocation = false
-			w.Header().Set("Connection", "close")
+			if r.ProtoMajor == 1 {
+				w.Header().Set("Connection", "close")
+			}
 			err = cmp.Or(context.Cause(ctx), err)
 			done() // before the record, which may be slowed
-			answerHTTP(w, v.stop(err))
+			answerRequest(w, r, v.stop(err))
 		},
 	}
 	out := r.WithContext(ctx)
@@ -76,7 +89,6 @@ func (p *proxy) forward(w http.ResponseWriter, r *http.Request, s *stream) {
 		relay.ServeHTTP(w, out)
 		return
 	}
-	masked := &redactor{ResponseWriter: w, secrets: longestFirst(g.secrets)}
 	relay.ServeHTTP(masked, out)
 	masked.finish()
 }
@@ -119,7 +131,7 @@ func (p *proxy) admit(v *visit, r *http.Request, s *stream) (grant, http.RoundTr
 		askForPlainReply(r.Header)
 	}
 	for _, key := range g.keys {
-		used, err := key.insert(r.Header)
+		used, err := key.insert(r)
 		if err != nil {
 			return g, nil, err
 		}

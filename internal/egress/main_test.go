@@ -18,6 +18,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"agent-supervisor/audit"
@@ -46,6 +47,7 @@ type world struct {
 
 	mu      sync.Mutex
 	answers []string // the resolver's, for any name
+	doors   sync.Map // from the address that was asked for, to the real one
 	lookups int
 	dialled []string
 	served  []*http.Request
@@ -80,7 +82,9 @@ func newWorld(t *testing.T, rules string, handler http.HandlerFunc) *world {
 	}
 	w.running = newProxy(listener, options{newSigner(authority.Root), w.policy.Load, func() recorder { return w.record }},
 		network{w.lookup, w.dial, own, func(port int) (bool, error) { return port == 4242, nil }})
-	w.running.start()
+	names, err := net.ListenPacket("udp", "127.0.0.1:0")
+	check(t, err)
+	w.running.start(inside{names, w.listen, func(int) (net.Conn, error) { return nil, syscall.ECONNREFUSED }})
 	t.Cleanup(w.running.close)
 
 	trusted := x509.NewCertPool()
@@ -139,6 +143,14 @@ func (w *world) dial(_ context.Context, _, address string) (net.Conn, error) {
 		return net.Dial("tcp", w.secure.Listener.Addr().String())
 	}
 	return net.Dial("tcp", w.plain.Listener.Addr().String())
+}
+
+func (w *world) listen(address netip.AddrPort) (net.Listener, error) {
+	door, err := net.Listen("tcp", "127.0.0.1:0")
+	if err == nil {
+		w.doors.Store(address, door.Addr().String())
+	}
+	return door, err
 }
 
 func (w *world) record(entry Entry) error {

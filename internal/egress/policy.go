@@ -29,6 +29,8 @@ type Policy struct {
 	// ownPorts are those on which the configuration has the supervisor listen.
 	ownPorts []string
 	company  *outward.Proxy
+	// asks says that a person may admit what no rule does.
+	asks bool
 }
 
 type rule struct {
@@ -38,7 +40,7 @@ type rule struct {
 }
 
 func (s *Settings) policy(agent string) *Policy {
-	p := &Policy{agent: agent, ownPorts: s.OwnPorts, company: s.Company}
+	p := &Policy{agent: agent, ownPorts: s.OwnPorts, company: s.Company, asks: slices.Contains(s.Asking, agent)}
 	keys := map[string]*credential{}
 	for i, e := range s.Rules[agent] {
 		if e.Credential != "" && keys[e.Credential] == nil {
@@ -138,12 +140,18 @@ func (p *Policy) judge(req request) (grant, error) {
 	}
 	path, pathErr := pattern.CleanPath(req.path)
 	g := grant{path: req.path}
+	socket := req.upgrade && req.method == http.MethodGet && slices.ContainsFunc(rules, func(r *rule) bool {
+		return r.NamesWebSocket() && (len(r.Paths) == 0 || slices.ContainsFunc(r.Paths, path.Matches))
+	})
+	if socket {
+		req.method = config.WebSocket
+	}
 	var seen []*credential
 	for _, r := range rules {
 		if r.key != nil && !slices.Contains(seen, r.key) {
 			seen, g.secrets = append(seen, r.key), append(g.secrets, r.key.forms...)
 		}
-		if len(r.Methods) > 0 && !slices.Contains(r.Methods, req.method) || len(r.Paths) > 0 && !slices.ContainsFunc(r.Paths, path.Matches) {
+		if (len(r.Methods) > 0 || socket) && !slices.Contains(r.Methods, req.method) || len(r.Paths) > 0 && !slices.ContainsFunc(r.Paths, path.Matches) {
 			continue
 		}
 		g.rule = cmp.Or(g.rule, r)
@@ -163,9 +171,9 @@ func (p *Policy) judge(req request) (grant, error) {
 			Hintf("the operator can add it to methods and paths in [[agents.%s.egress]]", p.agent))
 	case len(g.keys) > 0 && !req.secure && (g.Upstream == "" || req.port == 443):
 		return g, refuse("egress/plain", fault.Errorf("%s has a credential, which is not sent without TLS", req.target).Hint("use https://"))
-	case req.upgrade && (len(g.Methods) > 0 || len(g.secrets) > 0):
-		return g, refuse("egress/upgrade", fault.Errorf("a WebSocket to %s would escape its rule's methods or the redaction of its credential", req.target).
-			Hint("use ordinary requests"))
+	case req.upgrade && !socket && (len(g.Methods) > 0 || len(g.secrets) > 0):
+		return g, refuse("egress/upgrade", fault.Errorf("a WebSocket to %s would escape its rule's methods, or carry its credential", req.target).
+			Hintf("the operator can add %q to methods in [[agents.%s.egress]]", config.WebSocket, p.agent))
 	}
 	return g, nil
 }

@@ -2,7 +2,6 @@ package egress
 
 import (
 	"context"
-	"errors"
 	"net"
 	"net/netip"
 	"sync"
@@ -40,17 +39,15 @@ func (e *process) configure(_ context.Context, s *Settings) (link.None, error) {
 	var reviews sync.WaitGroup
 	for p := range e.proxies.Range {
 		reviews.Go(p.(*proxy).review)
+		reviews.Go(p.(*proxy).openFixedDoors)
 	}
 	reviews.Wait()
 	return link.None{}, nil
 }
 
 func (e *process) attach(ctx context.Context, box Sandbox) (link.None, error) {
-	if len(box.Files.Files) != 1 {
-		return link.None{}, errors.New("a sandbox came without its socket")
-	}
-	listener, err := net.FileListener(box.Files.Files[0])
-	if _ = box.Files.Files[0].Close(); err != nil {
+	listener, in, err := e.open(ctx, box)
+	if err != nil {
 		return link.None{}, err
 	}
 	noRules, asking := &Policy{agent: box.Agent}, make(chan struct{}, maxAsking)
@@ -78,7 +75,7 @@ func (e *process) attach(ctx context.Context, box Sandbox) (link.None, error) {
 	// It is known to configure before it can admit anything.
 	e.proxies.Store(p, nil)
 	defer e.proxies.Delete(p)
-	p.start()
+	p.start(in)
 	<-ctx.Done()
 	p.close()
 	return link.None{}, nil

@@ -31,7 +31,7 @@ var (
 	Root = link.Method[link.None, link.None, []byte]{Name: "egress.root", Limit: 64 << 10}
 )
 
-// A Sandbox comes with one file: its listening socket.
+// A Sandbox comes with two files: its listening socket, and its name server's.
 type Sandbox struct {
 	link.Files
 	ID    uint64

@@ -6,7 +6,9 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -17,7 +19,9 @@ import (
 // The limits on one sandbox.
 const (
 	maxConnections = 256
-	maxHeaders     = 64 << 10
+	// maxRequests bounds those in progress, of which a connection may carry many.
+	maxRequests = 1024
+	maxHeaders  = 64 << 10
 	// greetingTimeout bounds a request's headers, and a TLS handshake. Nothing
 	// bounds a body, or the wait for a server's first byte.
 	greetingTimeout = 30 * time.Second
@@ -25,6 +29,7 @@ const (
 	// their records with them.
 	refusalsPerSecond = 20
 	refusalBurst      = 500
+	acceptPause       = 100 * time.Millisecond
 )
 
 // A recorder writes an entry on behalf of the command that made a connection.
@@ -44,10 +49,13 @@ type options struct {
 type proxy struct {
 	options  options
 	network  network
+	inside   inside
 	listener net.Listener
 	server   *http.Server
 	refusals *rate.Limiter
 	routes   routes
+	doors    doors
+	requests atomic.Int32
 	ctx      context.Context // ends at close
 	cancel   context.CancelFunc
 	work     sync.WaitGroup
@@ -62,9 +70,11 @@ func newProxy(listener net.Listener, ties options, outside network) *proxy {
 		options: ties, network: outside, listener: listener,
 		refusals: rate.NewLimiter(refusalsPerSecond, refusalBurst), conns: map[*client]struct{}{}, uses: map[*use]struct{}{},
 	}
+	p.doors.sites, p.doors.fixed = map[netip.Addr]*site{}, map[netip.AddrPort]net.Listener{}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.server = &http.Server{
 		Handler: http.HandlerFunc(p.handle), MaxHeaderBytes: maxHeaders, ReadHeaderTimeout: greetingTimeout,
+		Protocols: serverProtocols(), HTTP2: &http.HTTP2Config{MaxConcurrentStreams: maxStreams, MaxReadFrameSize: maxHeaders},
 		DisableGeneralOptionsHandler: true, ErrorLog: silent(),
 		BaseContext: func(net.Listener) context.Context { return p.ctx },
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
@@ -74,8 +84,13 @@ func newProxy(listener net.Listener, ties options, outside network) *proxy {
 	return p
 }
 
-// start serves the listener until close.
-func (p *proxy) start() {
+// start serves the sandbox until close.
+func (p *proxy) start(in inside) {
+	p.doors.mu.Lock() // a reload may come first
+	p.inside = in
+	p.doors.mu.Unlock()
+	p.openFixedDoors()
+	p.work.Go(func() { p.serveNames(in.names) })
 	p.work.Go(func() { _ = p.server.Serve(doorway{p.listener, p}) })
 }
 
@@ -89,7 +104,8 @@ func (p *proxy) close() {
 	p.conns = nil
 	p.mu.Unlock()
 	p.cancel()
-	_ = p.listener.Close()
+	_, _ = p.listener.Close(), p.inside.names.Close()
+	p.doors.close()
 	for c := range conns {
 		_ = c.Close()
 	}
@@ -137,16 +153,24 @@ func closeWrite(conn net.Conn) error {
 	return conn.Close()
 }
 
-// A doorway counts a listener's connections, and turns away those past the limit.
+// A doorway is the proxy's own port.
 type doorway struct {
 	net.Listener
 	proxy *proxy
 }
 
 func (d doorway) Accept() (net.Conn, error) {
-	p := d.proxy
+	c, err := d.proxy.accept(d.Listener)
+	if err != nil {
+		return nil, err
+	}
+	return &stream{Conn: c, client: c}, nil
+}
+
+// accept counts a listener's connections, and turns away those past the limit.
+func (p *proxy) accept(listener net.Listener) (*client, error) {
 	for {
-		conn, err := d.Listener.Accept()
+		conn, err := listener.Accept()
 		if err != nil {
 			return nil, err
 		}
@@ -158,7 +182,7 @@ func (d doorway) Accept() (net.Conn, error) {
 		}
 		p.mu.Unlock()
 		if admitted {
-			return &stream{Conn: c, client: c}, nil
+			return c, nil
 		}
 		if p.ctx.Err() == nil {
 			v := visit{client: c}
@@ -185,9 +209,18 @@ func (p *proxy) handle(w http.ResponseWriter, r *http.Request) {
 	}
 	defer p.work.Done()
 	s := r.Context().Value(streamKey{}).(*stream)
-	if r.Method == http.MethodConnect && s.connected == nil {
+	defer p.requests.Add(-1)
+	switch {
+	case p.requests.Add(1) > maxRequests:
+		v := visit{client: s.client}
+		answerRequest(w, r, v.stop(refuse("egress/connections", fault.Errorf("the sandbox already has %d requests in progress", maxRequests).
+			Hint("make fewer at once"))))
+	case s.connected != nil || r.ProtoMajor != 1:
+		p.forward(w, r, s)
+	case p.serveOwn(w, r):
+	case r.Method == http.MethodConnect:
 		p.connect(w, r, s.client)
-	} else {
+	default:
 		p.forward(w, r, s)
 	}
 }

@@ -23,7 +23,7 @@ const (
 // that are kept to them.
 type route struct {
 	addresses []hop
-	transport *http.Transport
+	transport *transports
 	made      time.Time
 }
 
@@ -64,7 +64,7 @@ func (p *proxy) route(ctx context.Context, policy *Policy, r *rule, t target) (*
 		MaxIdleConnsPerHost: maxIdle, IdleConnTimeout: idleTimeout,
 	}
 	p.network.prepare(transport, addresses[0])
-	return p.routes.add(key, &route{addresses, transport, time.Now()}), nil
+	return p.routes.add(key, &route{addresses, newTransports(transport), time.Now()}), nil
 }
 
 func (rs *routes) find(key routeKey) *route {

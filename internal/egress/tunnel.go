@@ -3,7 +3,6 @@ package egress
 import (
 	"bufio"
 	"bytes"
-	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -13,77 +12,118 @@ import (
 	"net/netip"
 	"time"
 
+	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/pattern"
 )
 
 const (
 	// tlsHandshake is the first byte of every TLS connection.
 	tlsHandshake = 0x16
-	// lingerTime is how long one side of a tunnel may send after the other is done.
-	lingerTime = 30 * time.Second
+	connected    = "HTTP/1.1 200 OK\r\n\r\n"
 )
 
-// connect answers a CONNECT. What follows is TLS that passes unread, TLS that
-// ends here, or plain HTTP, which some clients also send this way.
+// A passage is how a connection's bytes go on.
+type passage struct {
+	// open is the rule under which they pass unread, or nil.
+	open      *rule
+	addresses []hop
+}
+
+// prepare admits a connection to the visit's target.
+func (p *proxy) prepare(v *visit) (*passage, error) {
+	policy, err := v.clear(p.ctx)
+	if err != nil {
+		return nil, err
+	}
+	way := &passage{open: policy.tcpRule(v.target)}
+	if way.open == nil {
+		way.open, err = policy.tunnelRule(v.target)
+	}
+	if way.open != nil {
+		v.rule = way.open.name
+		way.addresses, err = p.network.resolve(p.ctx, policy, way.open, v.target)
+	}
+	return way, err
+}
+
+// connect answers a CONNECT.
 func (p *proxy) connect(w http.ResponseWriter, r *http.Request, c *client) {
 	_, buffered, err := http.NewResponseController(w).Hijack()
 	if err != nil {
 		return
 	}
 	v := &visit{client: c}
-	var policy *Policy
-	var open *rule
-	var addresses []hop
+	var way *passage
 	if v.target, err = parseTarget(r.RequestURI, 0); err == nil {
-		policy, err = v.clear(p.ctx)
-	}
-	if err == nil {
-		open, err = policy.tunnelRule(v.target)
-	}
-	if open != nil {
-		v.rule = open.name
-		addresses, err = p.network.resolve(p.ctx, policy, open, v.target)
+		way, err = p.prepare(v)
 	}
 	if err != nil {
 		answerRaw(c, v.stop(err))
 		_ = c.Close()
 		return
 	}
-	_, _ = io.WriteString(c, "HTTP/1.1 200 OK\r\n\r\n") // a failure shows in the next read
-	_ = c.SetDeadline(time.Now().Add(greetingTimeout))
-	early, _ := buffered.Peek(buffered.Reader.Buffered())
-	input := bufio.NewReader(io.MultiReader(bytes.NewReader(early), c))
-	inner := &stream{Conn: rewound{c, input}, client: c, connected: &v.target}
+	_, _ = io.WriteString(c, connected) // a failure shows in the next read
+	p.carry(v, way, unread(buffered.Reader))
+}
 
-	first, err := input.Peek(1)
-	switch {
-	case err != nil: // nothing was asked for
-		_ = c.Close()
-		return
-	case first[0] != tlsHandshake:
-		err = checkPlain(input, v.target)
-	case open != nil:
-		defer c.Close()
-		if err = p.tunnel(v, policy, input, addresses); err == nil {
-			return
-		}
-	default:
-		inner.secure = true
-		inner.Conn, err = p.terminate(inner.Conn, v.target)
+// carry serves a connection whose target is known, and of which early has been
+// read. A nil way is prepared when it is needed.
+func (p *proxy) carry(v *visit, way *passage, early []byte) {
+	var inner *stream
+	var err error
+	if way != nil && way.open != nil && way.open.TCP() {
+		err = p.relay(v, way, early)
+	} else {
+		inner, err = p.greet(v, way, bufio.NewReader(io.MultiReader(bytes.NewReader(early), v.client)))
 	}
 	if err != nil {
 		v.stop(err)
-		_ = c.Close()
+	}
+	if err != nil || inner == nil {
+		_ = v.client.Close()
 		return
 	}
-	_ = c.SetDeadline(time.Time{})
+	_ = v.client.SetDeadline(time.Time{})
 	_ = p.server.Serve(&handover{conn: inner}) // it returns once it has taken conn
+}
+
+// greet finds TLS that passes unread, TLS that ends here, or plain HTTP. It returns
+// the stream whose requests are to be judged, or none if the connection is over.
+func (p *proxy) greet(v *visit, way *passage, input *bufio.Reader) (inner *stream, err error) {
+	c := v.client
+	inner = &stream{Conn: rewound{c, input}, client: c, connected: &v.target}
+	_ = c.SetDeadline(time.Now().Add(greetingTimeout))
+	first, silence := input.Peek(1)
+	switch {
+	case silence != nil:
+		return nil, nil
+	case first[0] != tlsHandshake:
+		return inner, checkPlain(input, v.target)
+	case way == nil:
+		if way, err = p.prepare(v); err != nil {
+			return nil, err
+		}
+		_ = c.SetDeadline(time.Now().Add(greetingTimeout)) // a person may have taken longer
+	}
+	if way.open == nil {
+		inner.secure = true
+		inner.Conn, err = p.terminate(inner.Conn, v.target)
+		return inner, err
+	}
+	greeting, err := readGreeting(c, input, v.target)
+	if err != nil {
+		return nil, err
+	}
+	_ = c.SetDeadline(time.Time{})
+	return nil, p.relay(v, way, greeting)
 }
 
 // checkPlain gives a protocol such as SSH a refusal that is recorded.
 func checkPlain(input *bufio.Reader, t target) error {
-	if line, _ := input.Peek(input.Buffered()); bytes.Contains(line, []byte("\n")) && !bytes.Contains(line, []byte(" HTTP/1.")) || line[0] < 'A' || line[0] > 'z' {
-		return refuse("egress/protocol", fmt.Errorf("the connection to %s carries neither TLS nor HTTP", t))
+	line := unread(input)
+	if bytes.Contains(line, []byte("\n")) && !bytes.Contains(line, []byte(" HTTP/")) || line[0] < 'A' || line[0] > 'z' {
+		return refuse("egress/protocol", fault.Errorf("the connection to %s carries neither TLS nor HTTP", t).
+			Hintf("the operator can add an egress rule with host = %q, port = %d and protocol = \"tcp\"", t.host, t.port))
 	}
 	return nil
 }
@@ -102,7 +142,7 @@ func checkName(hello *tls.ClientHelloInfo, t target) error {
 
 func (p *proxy) terminate(conn net.Conn, t target) (net.Conn, error) {
 	secured := tls.Server(conn, &tls.Config{
-		NextProtos: []string{"http/1.1"}, SessionTicketsDisabled: true,
+		NextProtos: []string{"h2", "http/1.1"}, SessionTicketsDisabled: true,
 		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 			if err := checkName(hello, t); err != nil {
 				return nil, err
@@ -112,59 +152,9 @@ func (p *proxy) terminate(conn net.Conn, t target) (net.Conn, error) {
 	})
 	err := secured.HandshakeContext(p.ctx)
 	if _, refused := errors.AsType[*refusal](err); err != nil && !refused {
-		err = &failure{"the program gave up TLS with the proxy; it must trust " + extraPath + " and speak HTTP/1.1", err}
+		err = &failure{"the program gave up TLS with the proxy; it must trust " + extraPath + " and speak HTTP", err}
 	}
 	return secured, err
-}
-
-// tunnel checks the name in the client's greeting, and then only copies.
-func (p *proxy) tunnel(v *visit, policy *Policy, input *bufio.Reader, addresses []hop) error {
-	c := v.client
-	greeting, err := readGreeting(c, input, v.target)
-	if err != nil {
-		return err
-	}
-	_ = c.SetDeadline(time.Time{})
-	admits := func(next *Policy) bool {
-		open, _ := next.tunnelRule(v.target)
-		return open != nil
-	}
-	ctx, done := c.whileAdmitted(p.ctx, policy, admits)
-	defer done()
-	if ctx.Err() != nil { // the client chose when to greet
-		return context.Cause(ctx)
-	}
-	v.address = addresses[0].String()
-	if err := v.allow(); err != nil {
-		return err
-	}
-	server, err := p.network.connect(ctx, addresses)
-	if err != nil {
-		return err
-	}
-	defer server.Close()
-	defer context.AfterFunc(ctx, func() { _, _ = c.Close(), server.Close() })()
-	if _, err := server.Write(greeting); err != nil {
-		return err
-	}
-	sent := make(chan struct{})
-	go func() {
-		defer close(sent)
-		pour(server, c.Conn)
-	}()
-	pour(c.Conn, server)
-	<-sent
-	if cause := context.Cause(ctx); errors.Is(cause, errRevoked) {
-		return cause
-	}
-	return nil
-}
-
-// pour copies one direction. Between TCP connections the kernel does it.
-func pour(to, from net.Conn) {
-	_, _ = io.Copy(to, from) // either side learns of a failure by the close
-	_ = closeWrite(to)
-	_ = to.SetReadDeadline(time.Now().Add(lingerTime))
 }
 
 // readGreeting has crypto/tls parse a ClientHello, and returns all that was read.
@@ -177,8 +167,7 @@ func readGreeting(conn net.Conn, input *bufio.Reader, t target) ([]byte, error) 
 			return nil, io.EOF // enough has been read
 		},
 	}).Handshake()
-	rest, _ := input.Peek(input.Buffered())
-	return append(seen.Bytes(), rest...), verdict
+	return append(seen.Bytes(), unread(input)...), verdict
 }
 
 // rewound is a connection of which some has been read into a buffer.

@@ -48,6 +48,7 @@ func keep(role worker.Role, stateDir string, service bool, record func(audit.Rec
 		Handlers: []link.Handler{
 			egress.Accepted.Handler(k.accepted),
 			egress.Record.Handler(k.record),
+			egress.Listen.Handler(k.listen), egress.Dial.Handler(k.dial),
 			egress.OwnPort.Handler(func(_ context.Context, port int) (bool, error) { return listening(port) }),
 			egress.Root.Handler(func(context.Context, link.None) ([]byte, error) { return k.authority.Root() }),
 		},
@@ -70,8 +71,8 @@ func (k *Keeper) Prepare(cfg *config.Config) core.EgressRules {
 	return &rules{k, egress.ReadSettings(cfg), cfg.Requires("landlock")}
 }
 
-func (r *rules) Inside(agent string) (core.EgressInside, error) {
-	in, err := r.settings.Inside(agent, r.keeper.authority)
+func (r *rules) Inside(agent string, env map[string]string) (core.EgressInside, error) {
+	in, err := r.settings.Inside(agent, env, r.keeper.authority)
 	return core.EgressInside{Env: in.Env, Files: in.Files, Port: egress.Port}, err
 }
 

@@ -3,6 +3,8 @@ package keeper
 import (
 	"context"
 	"net"
+	"net/netip"
+	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -43,13 +45,22 @@ func newLiar(t *testing.T) *liar {
 			egress.Attach.Handler(func(ctx context.Context, box egress.Sandbox) (link.None, error) {
 				l.attached <- box.ID
 				<-ctx.Done()
-				return link.None{}, box.Files.Files[0].Close()
+				box.Close()
+				return link.None{}, nil
 			}))
 	}}
 	l.Keeper = keep(role, t.TempDir(), false, func(audit.Record) error { return nil })
 	t.Cleanup(l.Close)
 	l.Prepare(&config.Config{}).Enforce()
 	return l
+}
+
+// nowhere is a sandbox's network that grants whatever it is asked for.
+type nowhere struct{}
+
+func (nowhere) Dial(context.Context, int) (*os.File, error) { return os.Open(os.DevNull) }
+func (nowhere) Listen(context.Context, string, netip.AddrPort) (*os.File, error) {
+	return os.Open(os.DevNull)
 }
 
 // open serves a sandbox in which *command runs, unless that is "".
@@ -59,7 +70,7 @@ func (l *liar) open(t *testing.T, command *string) (id uint64, stop func()) {
 	defer listener.Close()
 	socket, err := listener.(*net.TCPListener).File()
 	check(t, err)
-	stop, err = l.Serve(socket, "default", func() (core.EgressCommand, bool) {
+	stop, err = l.Serve(socket, nowhere{}, "default", func() (core.EgressCommand, bool) {
 		id := *command
 		return core.EgressCommand{ID: id, Record: func(r audit.Record) error {
 			l.mu.Lock()
@@ -142,5 +153,20 @@ func TestAFloodOfRecordsIsSlowed(t *testing.T) {
 	}
 	if took := time.Since(began); took < (past-1)*time.Second/othersPerSecond || len(l.records) != othersBurst+past {
 		t.Errorf("%d records took only %v", len(l.records), took)
+	}
+}
+
+func TestDoorsOpenOnlyAtMadeUpAddresses(t *testing.T) {
+	l := newLiar(t)
+	id, _ := l.open(t, new("mine"))
+	for door, opens := range map[egress.Door]bool{
+		{Sandbox: id, Address: netip.MustParseAddrPort("127.200.0.1:443")}:     true,
+		{Sandbox: id, Address: netip.MustParseAddrPort("127.0.0.1:8000")}:      false,
+		{Sandbox: id + 1, Address: netip.MustParseAddrPort("127.200.0.1:443")}: false,
+	} {
+		files, err := egress.Listen.Call(t.Context(), l.monitor, door)
+		if files.Close(); (err == nil) != opens {
+			t.Errorf("%v: %v", door, err)
+		}
 	}
 }

@@ -39,6 +39,7 @@ var errUnknown = fault.Forbidden.Of(errors.New("no such sandbox, or no such comm
 type sandbox struct {
 	running         func() (core.EgressCommand, bool)
 	allowed, others *rate.Limiter
+	network         *network
 
 	mu       sync.RWMutex
 	commands []core.EgressCommand // the newest last
@@ -47,9 +48,12 @@ type sandbox struct {
 
 // Serve hands a sandbox's socket to the process, and to each that follows it.
 // Between two, connections wait in the socket's queue.
-func (k *Keeper) Serve(file *os.File, agent string, running func() (core.EgressCommand, bool)) (stop func(), err error) {
+func (k *Keeper) Serve(file *os.File, inside core.EgressNetwork, agent string, running func() (core.EgressCommand, bool)) (stop func(), err error) {
 	id, box := k.lastID.Add(1), &sandbox{
 		running: running, allowed: rate.NewLimiter(allowedPerSecond, allowedBurst), others: rate.NewLimiter(othersPerSecond, othersBurst),
+	}
+	if box.network, err = k.openNetwork(inside, agent); err != nil {
+		return nil, errors.Join(err, file.Close())
 	}
 	k.sandboxes.Store(id, box)
 	// A command that outlasts the last rule still gets its refusals.
@@ -57,7 +61,7 @@ func (k *Keeper) Serve(file *os.File, agent string, running func() (core.EgressC
 	ctx, cancel := context.WithCancel(context.Background())
 	var attached sync.WaitGroup
 	attached.Go(func() {
-		k.attach(ctx, egress.Sandbox{Files: link.Files{Files: []*os.File{file}}, ID: id, Agent: agent})
+		k.attach(ctx, egress.Sandbox{Files: link.Files{Files: []*os.File{file, box.network.names}}, ID: id, Agent: agent})
 	})
 	return func() {
 		cancel()
@@ -67,6 +71,7 @@ func (k *Keeper) Serve(file *os.File, agent string, running func() (core.EgressC
 		box.commands, box.stopped = nil, true
 		box.mu.Unlock()
 		_ = file.Close()
+		box.network.close()
 		release()
 	}, nil
 }

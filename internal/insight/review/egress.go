@@ -66,7 +66,7 @@ func unread(rule config.Egress, old, next []config.Egress) bool {
 func covered(rule config.Egress, rules []config.Egress) bool {
 	return slices.ContainsFunc(rules, func(other config.Egress) bool {
 		shared, ok := meet(rule, other)
-		return ok && shared.Host == rule.Host && shared.Credential == rule.Credential && shared.Decision == rule.Decision &&
+		return ok && shared.Host == rule.Host && shared.Credential == rule.Credential && (other.NamesWebSocket() || !rule.NamesWebSocket()) && shared.Decision == rule.Decision &&
 			within(rule.Programs, other.Programs, equal) &&
 			within(rule.Methods, other.Methods, strings.EqualFold) && within(rule.Paths, other.Paths, pattern.PathCovers)
 	})

@@ -1,0 +1,73 @@
+package egress
+
+import (
+	"cmp"
+	"net/http"
+	"net/url"
+	"strings"
+)
+
+// maxStreams is how many requests one HTTP/2 connection carries at once.
+const maxStreams = 100
+
+// serverProtocols has HTTP/2 known by its first bytes, since the server is given
+// streams on which TLS has already ended.
+func serverProtocols() *http.Protocols {
+	var protocols http.Protocols
+	protocols.SetHTTP1(true)
+	protocols.SetUnencryptedHTTP2(true)
+	return &protocols
+}
+
+// transports speaks to a server as the program spoke to the proxy.
+type transports struct {
+	// second falls back to HTTP/1.1 for a server that has no other.
+	first, second, secondPlain *http.Transport
+}
+
+func newTransports(first *http.Transport) *transports {
+	t := &transports{first, first.Clone(), first.Clone()}
+	t.second.Protocols, t.secondPlain.Protocols = new(http.Protocols), new(http.Protocols)
+	t.second.Protocols.SetHTTP1(true)
+	t.second.Protocols.SetHTTP2(true)
+	t.secondPlain.Protocols.SetUnencryptedHTTP2(true)
+	return t
+}
+
+func (t *transports) RoundTrip(r *http.Request) (*http.Response, error) {
+	switch {
+	case r.ProtoMajor != 2:
+		return t.first.RoundTrip(r)
+	case r.URL.Scheme == "https":
+		return t.second.RoundTrip(r)
+	}
+	return t.secondPlain.RoundTrip(r)
+}
+
+func (t *transports) CloseIdleConnections() {
+	for _, transport := range []*http.Transport{t.first, t.second, t.secondPlain} {
+		transport.CloseIdleConnections()
+	}
+}
+
+// isGRPC leaves out gRPC-Web, whose text form has other frames.
+func isGRPC(header http.Header) bool {
+	rest, ok := strings.CutPrefix(header.Get("Content-Type"), "application/grpc")
+	return ok && strings.Contains("+;", cmp.Or(rest, ";")[:1])
+}
+
+// answerRequest gives the proxy's own reply in the form that the program will show.
+func answerRequest(w http.ResponseWriter, r *http.Request, a answer) {
+	if r.ProtoMajor != 2 || !isGRPC(r.Header) {
+		answerHTTP(w, a)
+		return
+	}
+	const permissionDenied, unavailable = "7", "14"
+	status := unavailable
+	if a.status == http.StatusForbidden {
+		status = permissionDenied
+	}
+	w.Header().Set("Content-Type", "application/grpc")
+	w.Header().Set("Grpc-Status", status)
+	w.Header().Set("Grpc-Message", url.PathEscape(strings.TrimSpace(a.body())))
+}
