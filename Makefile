@@ -14,7 +14,7 @@ export CGO_ENABLED := 1
 # No path of this machine in the binary, and one build cache for every checkout.
 export GOFLAGS += -trimpath
 
-.PHONY: build test lint demo apparmor bench stress fuzz test-layers test-projects test-ollama test-mcp test-e2b test-agents test-live test-arm64 deb install uninstall clean help
+.PHONY: build test lint demo apparmor bench stress fuzz test-layers test-projects test-network test-ollama test-mcp test-e2b test-agents test-live test-arm64 deb install uninstall clean help
 # Targets install packages and share the machine's cores; none gains from -j.
 .NOTPARALLEL:
 
@@ -55,6 +55,10 @@ test-layers: build ## take each layer of the sandbox away, and see which tests n
 test-projects: build ## run real projects' own tests outside and inside (PROJECTS=ci for one a language)
 	@scripts/need projects
 	$(GO) test -tags projects -count=1 -timeout 90m -v $(TESTFLAGS) ./tests/projects
+
+test-network: build ## take real package managers and clients through the proxy, to local servers
+	@scripts/need network
+	scripts/with-tool network $(GO) test -tags network -count=1 -timeout 15m -v $(TESTFLAGS) ./tests/network
 
 test-ollama: build ## drive the binary against a real Ollama server
 	scripts/with-tool ollama $(GO) test -tags ollama -count=1 -timeout 15m -v $(TESTFLAGS) ./tests/ollama
