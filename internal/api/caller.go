@@ -41,6 +41,11 @@ func WithCaller(ctx context.Context, channel, sender string) context.Context {
 	return context.WithValue(ctx, callerKey{}, who.Caller{Channel: channel, Sender: sender})
 }
 
+// WithPeer is WithCaller for a process at the socket.
+func WithPeer(ctx context.Context, sender string, peer *who.Peer) context.Context {
+	return context.WithValue(ctx, callerKey{}, who.Caller{Channel: config.ChannelSocket, Sender: sender, Peer: peer})
+}
+
 // CallerOf returns who sent a request, as its channel vouches.
 func CallerOf(r *http.Request) who.Caller {
 	c, _ := r.Context().Value(callerKey{}).(who.Caller)

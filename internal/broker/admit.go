@@ -25,7 +25,7 @@ func (c *channels) vouchedFor(ctx context.Context, caller who.Caller) error {
 	switch {
 	case caller.Trust != who.SandboxTrust:
 		return errors.New("only the socket can have host trust")
-	case caller.Channel == config.ChannelHTTP && tables.HTTP != nil && caller.Sender == config.HTTPSender && !caller.Group:
+	case caller.Channel == config.ChannelHTTP && tables.HTTP != nil && c.config().PersonOf(caller).Role != "" && !caller.Group:
 	case caller.Channel == config.ChannelTelegram && caller.Path == "" && c.admitsSender(ctx, caller.Sender):
 	case caller.Channel == config.ChannelWebhook && tables.Serve(caller) && caller.Path == tables.Webhook.Hooks[caller.Sender].Path && !caller.Group:
 	default:

@@ -99,7 +99,7 @@ func (b *Broker) Queued(grant config.Grant, announce func(approval.Request)) app
 		return approval.Fixed(approval.Answer{Reason: "the command needs approval, which this route cannot ask for"})
 	}
 	limits := b.config().Service
-	return b.Approvals.Approver(approval.Terms{
+	queue := b.Approvals.Approver(approval.Terms{
 		Timeout: limits.ApprovalTimeout.Duration,
 		Limit:   limits.MaxQueue,
 		Announce: func(waiting context.Context, request approval.Request) {
@@ -109,5 +109,9 @@ func (b *Broker) Queued(grant config.Grant, announce func(approval.Request)) app
 			}
 			announce(request)
 		},
+	})
+	return approval.Func(func(ctx context.Context, request approval.Request) approval.Answer {
+		request.Person, request.Other = b.config().PersonOf(request.Caller).Name, grant.Other
+		return queue.Approve(ctx, request)
 	})
 }

@@ -72,7 +72,7 @@ func newChannels(b *Broker, role worker.Role, metrics func() []byte) *channels {
 	}
 	c.worker = b.newWorker(worker.Options{Role: role, Configure: c.configure, Linger: channelsLinger, Handlers: append(
 		slices.Concat(c.handlers(), c.sandboxes.Handlers()),
-		calls.Admit.StreamHandler(c.admit), calls.AgentFor.Handler(c.agentFor), calls.Tally.Handler(c.tally),
+		calls.Admit.StreamHandler(c.admit), calls.AgentFor.Handler(c.agentFor), calls.Permit.Handler(c.permit), calls.Tally.Handler(c.tally),
 		calls.Admits.Handler(c.admits), calls.Pair.Handler(c.pair), calls.Answer.Handler(c.answer),
 		calls.LoadPosition.Handler(c.loadPosition), calls.SavePosition.Handler(c.savePosition),
 		calls.ClaimDelivery.Handler(c.claimDelivery), calls.SettleDelivery.Handler(c.settleDelivery),
@@ -128,12 +128,17 @@ func (b *Broker) Switch(cfg *config.Config, meanwhile func()) error {
 		settings.E2B = &calls.E2B{E2B: *table}
 		keys, err = prepareE2B(table, &sdks)
 	}
+	if err == nil {
+		err = addPeople(cfg, &settings, keys)
+	}
 	if err != nil {
 		c.current.Store(&plan{settings: old.settings, e2b: sdks.undo(), webhook: webhook.undo(), http: http.undo()})
 		c.worker.Reconfigure()
 		return err
 	}
+	c.unpairRemoved(context.Background(), b.config(), cfg)
 	meanwhile()
+	b.console.signOutNarrowed(cfg)
 	c.current.Store(&plan{settings, http.to, webhook.to, sdks.to})
 	c.sandboxes.SetKeys(keys)
 	if c.release == nil && !settings.Off() {
@@ -203,7 +208,8 @@ func prepareE2B(table *config.E2B, port *move) (e2b.Keys, error) {
 // lostSecret says why, if a caller came in by a secret that no longer holds.
 func lostSecret(old, next calls.Settings, c who.Caller) error {
 	switch {
-	case c.Channel == config.ChannelHTTP && old.HTTP != nil && next.HTTP != nil && old.HTTP.Token != next.HTTP.Token:
+	case c.Channel == config.ChannelHTTP && old.HTTP != nil && next.HTTP != nil &&
+		(c.Sender == config.HTTPSender && old.HTTP.Token != next.HTTP.Token || !slices.Equal(old.HTTP.People[c.Sender], next.HTTP.People[c.Sender])):
 		return errTokenChanged
 	case c.Channel == config.ChannelWebhook && old.Webhook != nil && next.Webhook != nil && old.Webhook.Secrets[c.Sender] != next.Webhook.Secrets[c.Sender]:
 		return errHookChanged

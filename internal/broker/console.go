@@ -11,6 +11,7 @@ import (
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/api"
 	"agent-supervisor/internal/calls"
+	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/insight"
 	"agent-supervisor/internal/link"
@@ -28,10 +29,12 @@ type console struct {
 	mu      sync.Mutex
 	release func()
 	unused  *time.Timer
+	// guests holds who each sender was when they last got a link.
+	guests map[string]config.Person
 }
 
 func newConsole(b *Broker, role worker.Role, waiting func(context.Context) ([]api.Waiting, error)) *console {
-	c := &console{Broker: b}
+	c := &console{Broker: b, guests: map[string]config.Person{}}
 	c.worker = b.newWorker(worker.Options{Role: role, Configure: c.configure, Handlers: []link.Handler{
 		calls.Head.Handler(c.head), calls.Records.StreamHandler(c.records),
 		calls.Summarize.Handler(func(ctx context.Context, q insight.Query) (insight.Summary, error) {
@@ -69,11 +72,40 @@ func (b *Broker) ConsoleLink(ctx context.Context, by who.Caller) (api.ConsoleLin
 	if err != nil {
 		return api.ConsoleLink{}, err
 	}
-	made, err := calls.NewLink.Call(ctx, line, calls.None{})
-	if err != nil {
-		return made, err
+	c.mu.Lock()
+	c.guests[by.Sender] = b.config().PersonOf(by)
+	c.mu.Unlock()
+	made, err := calls.NewLink.Call(ctx, line, by.Sender)
+	// A reload that takes the role away ends ctx before it signs anybody out.
+	if err := cmp.Or(err, context.Cause(ctx)); err != nil {
+		return api.ConsoleLink{}, err
 	}
 	return made, b.log.Append(audit.Record{Event: audit.EventService, Channel: by.Channel, Sender: by.Sender, Reason: "made a link to the console"})
+}
+
+// signOutNarrowed ends the links and visits of those who have less under cfg. If the
+// console does not confirm that, it is shut for all.
+func (c *console) signOutNarrowed(cfg *config.Config) {
+	var narrowed []string
+	c.mu.Lock()
+	for sender, was := range c.guests {
+		if !cfg.PersonOf(who.Caller{Channel: config.ChannelSocket, Sender: sender}).Covers(was) {
+			narrowed = append(narrowed, sender)
+			delete(c.guests, sender)
+		}
+	}
+	c.mu.Unlock()
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	for _, sender := range narrowed {
+		line, err := c.worker.Line(ctx)
+		if err == nil {
+			_, err = calls.SignOut.Call(ctx, line, sender)
+		}
+		if err != nil {
+			c.shut()
+		}
+	}
 }
 
 func (c *console) open(address string) error {

@@ -111,8 +111,8 @@ func newLiar(t *testing.T) *liar {
 		lines <- line
 		line.Serve(context.Background(),
 			calls.Configure.Handler(func(_ context.Context, s calls.Settings) (calls.None, error) { s.Close(); return calls.None{}, nil }),
-			calls.AskOwners.Handler(func(ctx context.Context, r approval.Request) (calls.None, error) {
-				l.shown <- r
+			calls.AskOwners.Handler(func(ctx context.Context, q calls.OwnerQuestion) (calls.None, error) {
+				l.shown <- q.Request
 				<-ctx.Done()
 				return calls.None{}, nil
 			}))

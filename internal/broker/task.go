@@ -76,7 +76,7 @@ func (b *Broker) brief(ctx context.Context, c who.Caller) (calls.Brief, error) {
 		return brief, err
 	}
 	for _, memory := range memories {
-		if memory.State == store.Active {
+		if memory.State == store.Active && (memory.Person == "" || memory.Person == c.Person) {
 			brief.Memories = append(brief.Memories, memory.Text)
 		}
 	}

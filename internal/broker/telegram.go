@@ -28,7 +28,7 @@ var (
 // only those in the configuration are.
 func (c *channels) admits(ctx context.Context, id int64) (bool, error) {
 	table := c.config().Channels.Telegram
-	if table == nil || slices.Contains(table.Allow, id) {
+	if table == nil || slices.Contains(table.Allow, id) || c.config().PersonOf(telegramUser(id)).Name != "" {
 		return table != nil, nil
 	}
 	paired, err := c.store.Paired(ctx, config.ChannelTelegram, strconv.FormatInt(id, 10))
@@ -121,7 +121,9 @@ func (c *channels) askOwners(waiting context.Context, request approval.Request) 
 	defer c.offered.Delete(request.ID)
 	for waiting.Err() == nil {
 		if line, err := c.worker.Line(waiting); err == nil {
-			_, _ = calls.AskOwners.Call(waiting, line, request) // the socket can answer all the same
+			cfg := c.config()
+			to := slices.DeleteFunc(answerers(cfg), func(id int64) bool { return mayAnswer(cfg, telegramUser(id), request, approval.Once) != nil })
+			_, _ = calls.AskOwners.Call(waiting, line, calls.OwnerQuestion{Request: request, To: to}) // the socket can answer all the same
 		}
 		select {
 		case <-waiting.Done():
@@ -133,9 +135,8 @@ func (c *channels) askOwners(waiting context.Context, request approval.Request) 
 // answer takes an owner's word, once, and only on a request whose route gives owners a say.
 func (c *channels) answer(_ context.Context, a calls.OwnerAnswer) (none calls.None, _ error) {
 	owner := strconv.FormatInt(a.Owner, 10)
-	table := c.config().Channels.Telegram
 	_, offered := c.offered.Load(a.ID)
-	if table == nil || !slices.Contains(table.Owners, a.Owner) || !offered {
+	if !slices.Contains(answerers(c.config()), a.Owner) || !offered {
 		err := fmt.Errorf("%s was not asked about %.64q", owner, a.ID)
 		c.tallies[tallyGateway].Refuse(ruleClaim, "", err.Error())
 		return none, fault.Forbidden.Of(err)
@@ -143,6 +144,9 @@ func (c *channels) answer(_ context.Context, a calls.OwnerAnswer) (none calls.No
 	answer := approval.Answer{By: config.ChannelTelegram + ":" + owner, Via: approval.ViaTelegram}
 	if a.Approve {
 		answer.Choice = approval.Once
+	}
+	if err := c.MayAnswer(telegramUser(a.Owner), a.ID, answer.Choice); err != nil {
+		return none, err
 	}
 	return none, c.Approvals.Answer(a.ID, answer)
 }

@@ -143,7 +143,7 @@ func (d *desk) remember(ctx context.Context, t *ticket, text string) (active boo
 	if text = strings.Join(strings.Fields(text), " "); text == "" || utf8.RuneCountInString(text) > maxMemory {
 		return false, fault.Invalid.Of(fmt.Errorf("a note has 1 to %d characters", maxMemory))
 	}
-	memory := store.Memory{Agent: caller.Agent, Text: text, State: store.Quarantined, Channel: caller.Channel, Sender: caller.Sender}
+	memory := store.Memory{Agent: caller.Agent, Person: caller.Person, Text: text, State: store.Quarantined, Channel: caller.Channel, Sender: caller.Sender}
 	if caller.Trust == who.HostTrust {
 		memory.State = store.Active
 	}

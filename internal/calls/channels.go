@@ -18,8 +18,10 @@ var (
 	Admit = link.Method[core.Claim, Standing, None]{Name: "admit", Limit: large}
 	// AgentFor returns the agent that the routes would give.
 	AgentFor = link.Method[who.Caller, None, string]{Name: "agent for"}
-	Tally    = link.Method[Message, None, None]{Name: "tally"}
-	Metrics  = link.Method[None, None, []byte]{Name: "metrics", Limit: large}
+	// Permit refuses a route of the HTTP channel to a person whose role lacks it.
+	Permit  = link.Method[Action, None, None]{Name: "permit"}
+	Tally   = link.Method[Message, None, None]{Name: "tally"}
+	Metrics = link.Method[None, None, []byte]{Name: "metrics", Limit: large}
 
 	// Admits reports whether a Telegram user is allowed or paired.
 	Admits = link.Method[int64, None, bool]{Name: "admits"}
@@ -40,7 +42,7 @@ var (
 	Configure     = link.Method[Settings, None, None]{Name: "configure"}
 	TelegramState = link.Method[None, None, api.ChannelState]{Name: "telegram state"}
 	// AskOwners shows a request for as long as the call lasts.
-	AskOwners     = link.Method[approval.Request, None, None]{Name: "ask owners", Limit: large}
+	AskOwners     = link.Method[OwnerQuestion, None, None]{Name: "ask owners", Limit: large}
 	SenderChanged = link.Method[Sender, None, None]{Name: "sender changed"}
 	// Drain takes no new messages and waits for the rest. Cancelling it cancels them.
 	Drain = link.Method[None, None, None]{Name: "drain"}
@@ -92,6 +94,18 @@ type BotPosition struct {
 	Position Position
 }
 
+// Action is a caller's use of the route with a pattern.
+type Action struct {
+	Caller  who.Caller
+	Pattern string
+}
+
+// OwnerQuestion is a request, with the Telegram users who may approve it.
+type OwnerQuestion struct {
+	Request approval.Request
+	To      []int64
+}
+
 // OwnerAnswer is the press of a button.
 type OwnerAnswer struct {
 	ID      string
@@ -122,7 +136,9 @@ type Port struct {
 type HTTP struct {
 	config.HTTP
 	Token string
-	Port  Port
+	// People holds the SHA-256 of each person's token, by their name.
+	People map[string][]byte
+	Port   Port
 }
 
 // Telegram is the bot's table and token.

@@ -25,7 +25,9 @@ var (
 // What the monitor asks of the console.
 var (
 	ServeConsole = link.Method[ConsolePort, None, None]{Name: "serve console"}
-	NewLink      = link.Method[None, None, api.ConsoleLink]{Name: "new link"}
+	// NewLink takes the sender who asks for it, and SignOut ends that sender's links and visits.
+	NewLink = link.Method[string, None, api.ConsoleLink]{Name: "new link"}
+	SignOut = link.Method[string, None, None]{Name: "sign out"}
 )
 
 // How long a link to the console can be used, and how long the visit that it begins lasts.

@@ -79,6 +79,11 @@ func (c *Config) AgentOf(caller who.Caller) (*Agent, error) {
 	if a.Policy, err = herePolicy(here.Preset); err != nil {
 		return nil, err
 	}
+	if person := c.PersonOf(caller); person.BoundTo(base) {
+		a.Policy, a.Limits = base.Policy, base.Limits
+	} else if person.Quota.Memory > 0 && base.written.Memory == 0 {
+		a.Limits.Memory = min(a.Limits.Memory, person.Quota.Memory)
+	}
 	a.PolicyRef = a.Policy.Name()
 	return a, cmp.Or(a.checkEnv(), a.Limits.resolve(), a.checkSamePath(), a.resolveMounts(&loader{}))
 }

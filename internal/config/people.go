@@ -49,6 +49,13 @@ func (p Person) Has(agent string) bool {
 	return p.Agents == nil || slices.Contains(p.Agents, cmp.Or(base, DefaultAgent))
 }
 
+// BoundTo reports whether the person's --here keeps an agent's own policy and limits. A
+// preset would let them out of the agents named for them, or give any program a credential.
+func (p Person) BoundTo(agent *Agent) bool {
+	return p.Role != roles.Operator && p.Name != "" &&
+		(p.Agents != nil || slices.ContainsFunc(agent.Egress, func(e Egress) bool { return e.Credential != "" }))
+}
+
 // Covers reports whether the person is the one from earlier, and has lost no right or agent.
 func (p Person) Covers(earlier Person) bool {
 	lostAgent := p.Agents != nil && (earlier.Agents == nil || slices.ContainsFunc(earlier.Agents, func(agent string) bool { return !p.Has(agent) }))
@@ -97,6 +104,11 @@ func (c *Config) hasToken(name string) bool { return c.People[name].TokenFile !=
 // Serves is Channels.Serve, for the tokens of people too.
 func (c *Config) Serves(o who.Caller) bool {
 	return c.Channels.Serve(o) || o.Channel == ChannelE2B && c.Channels.On(o.Channel) && c.hasToken(o.Sender)
+}
+
+// Generates is Channels.Generates, for the tokens of people too.
+func (c *Config) Generates(file string) bool {
+	return c.Channels.Generates(file) || slices.Contains(slices.Collect(maps.Values(c.PeopleTokenFiles())), file)
 }
 
 // PeopleTokenFiles returns the file of each person who has a token.

@@ -53,6 +53,8 @@ type Route struct {
 	Approvals string   `toml:"approvals"`
 	// Refused is set while a change to the route's agent waits to be accepted.
 	Refused bool `toml:"-"`
+	// NoOwners keeps "other" off Telegram while that waits to be accepted.
+	NoOwners bool `toml:"-"`
 }
 
 // When holds a route's conditions. One that is unset matches everything.
@@ -70,6 +72,8 @@ type Grant struct {
 	Tools []string
 	// Owners is whether an ask decision at sandbox trust goes to an owner.
 	Owners bool
+	// Other is whether an approval must come from somebody other than who asks.
+	Other bool
 	// Refused means that not even the agent is granted.
 	Refused bool
 }
@@ -82,9 +86,12 @@ func (g Grant) Reaches(agent string) bool {
 	return !g.Refused && (g.Agent == agent || g.Trust == who.HostTrust)
 }
 
+// SelfApproves reports whether a request can be approved by whoever made it.
+func (g Grant) SelfApproves() bool { return !g.Other && (g.Owners || g.Trust == who.HostTrust) }
+
 // Covers reports whether the grant gives all that another does.
 func (g Grant) Covers(other Grant) bool {
-	return g.Reaches(other.Agent) && g.Trust >= other.Trust && (g.Owners || !other.Owners) &&
+	return g.Reaches(other.Agent) && g.Trust >= other.Trust && (g.Owners || !other.Owners) && (g.SelfApproves() || !other.SelfApproves()) &&
 		!slices.ContainsFunc(other.Tools, func(tool string) bool { return !g.Has(tool) })
 }
 
@@ -101,6 +108,9 @@ func (c *Config) Grant(o who.Caller) Grant {
 		if o.Here != nil {
 			g.Tools = knownTools()
 		}
+	}
+	if g.Other = route.Approvals == "other"; g.Other {
+		g.Owners = !route.NoOwners && (g.Trust != who.HostTrust || c.Channels.Telegram != nil)
 	}
 	if route.Tools != nil {
 		g.Tools = route.Tools
@@ -131,6 +141,6 @@ func (r *Route) resolve(c *Config) error {
 	return cmp.Or(err,
 		oneOf("when.channel", cmp.Or(r.When.Channel, ChannelSocket), ChannelSocket, ChannelHTTP, ChannelTelegram, ChannelWebhook, ChannelE2B),
 		oneOf("trust", r.Trust, who.SandboxTrust.String(), who.HostTrust.String()),
-		oneOf("approvals", r.Approvals, "none", "owner"),
+		oneOf("approvals", r.Approvals, "none", "owner", "other"),
 	)
 }

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
-	"strconv"
 
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/config"
@@ -68,7 +66,7 @@ func (p *Pipeline) Admit(ctx context.Context, claim Claim) (context.Context, *Pa
 	p.mu.Unlock()
 	err := errGrantHeld
 	if !pass.Grant.Refused {
-		pass.Caller, err = p.examine(claim, pass.Grant)
+		pass.Caller, err = p.examine(ctx, claim, pass.Grant)
 	}
 	if err != nil {
 		pass.Close()
@@ -111,7 +109,7 @@ func (p *Pipeline) WhileGranted(ctx context.Context, origin who.Caller) (context
 // Identify applies the routes to a request that starts no command.
 func (p *Pipeline) Identify(claim Claim) (who.Caller, config.Grant, error) {
 	grant := p.Config().Grant(claim.Caller)
-	caller, err := p.examine(claim, grant)
+	caller, err := p.examine(context.Background(), claim, grant)
 	return caller, grant, err
 }
 
@@ -137,14 +135,14 @@ func (pass *Pass) check(cfg *config.Config) {
 }
 
 // examine holds a claim against its grant, and returns who the caller then is.
-func (p *Pipeline) examine(claim Claim, grant config.Grant) (who.Caller, error) {
+func (p *Pipeline) examine(ctx context.Context, claim Claim, grant config.Grant) (who.Caller, error) {
 	c := who.Caller{Agent: grant.Agent, Channel: claim.Channel, Sender: claim.Sender, Session: claim.Session, Trust: grant.Trust}
 	if grant.Trust == who.HostTrust {
 		c.Agent = cmp.Or(claim.Agent, c.Agent)
 	}
 	cfg := p.Config()
 	person := cfg.PersonOf(c)
-	c.Person = person.Name
+	c.Person, c.Peer = person.Name, p.guestOf(claim.Caller)
 	if err := cfg.Permit(c, roles.Work); err != nil {
 		return c, p.Refuse(c, RuleRole, err)
 	}
@@ -162,14 +160,12 @@ func (p *Pipeline) examine(claim Claim, grant config.Grant) (who.Caller, error) 
 		}
 		return c, NoModel(claim.Model, grant.Agent)
 	}
-	base, folder := config.SplitAgent(c.Agent)
-	if folder != "" || claim.Here != nil {
-		if err := mayWorkHere(c); err != nil {
+	if _, folder := config.SplitAgent(c.Agent); folder != "" || claim.Here != nil {
+		inFolder, err := p.workHere(ctx, c, person, claim.Here)
+		if err != nil {
 			return c, p.Refuse(c, "here", err)
 		}
-	}
-	if c.Here = claim.Here; c.Here != nil {
-		c.Agent = config.HereName(base, c.Here)
+		c = inFolder
 	}
 	c, err := p.Normalize(c)
 	c.Session = cmp.Or(c.Session, claim.Scratch)
@@ -181,17 +177,29 @@ func NoModel(name, agent string) error {
 	return fault.NotFound.Of(fault.Errorf("there is no model %.64q", name).Hintf("use %q", agent))
 }
 
-// mayWorkHere keeps a folder that no configuration names from all but those who
-// could read it, or show it to an agent, without the service.
-func mayWorkHere(c who.Caller) error {
+// workHere returns the caller with a folder's agent. It keeps a folder that no
+// configuration names from all but those who could read it without the service.
+func (p *Pipeline) workHere(ctx context.Context, c who.Caller, person config.Person, here *who.Here) (_ who.Caller, err error) {
 	switch {
 	case c.Trust != who.HostTrust:
-		return fault.New("--here needs host trust, which this route does not give").Hint("give the folder an agent in the configuration")
-	case c.Sender != "0" && c.Sender != strconv.Itoa(os.Getuid()):
-		return fault.New("--here is for the user that the service runs as, and this is another user's service").
-			Hint("write a configuration of your own, which then takes its place: supervisor init")
+		return c, fault.New("--here needs host trust, which this route does not give").Hint("give the folder an agent in the configuration")
+	case !config.IsServiceUser(c.Sender) && (c.Peer == nil || person.Provisional):
+		return c, fault.New("--here is for the user that the service runs as, and this is another user's service").
+			Hint("write a configuration of your own, which then takes its place (supervisor init), or ask to be named under [people]")
 	}
-	return nil
+	base, _ := config.SplitAgent(c.Agent)
+	if c.Here = here; here != nil {
+		c.Agent = config.HereName(base, here)
+	}
+	if agent, err := p.Config().Agent(base); err == nil && here != nil && person.BoundTo(agent) {
+		if c.Here = (&who.Here{Folder: here.Folder}); here.Preset != "" {
+			return c, fault.Errorf("%s is held to the policy of the agent %s", person.Name, agent.Name).Hint("leave --preset out")
+		}
+	}
+	if c.Peer != nil {
+		c.Here, err = p.lend(ctx, c)
+	}
+	return c, err
 }
 
 // Refuse records that a caller asked for what it may not have. It returns why, as

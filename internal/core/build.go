@@ -100,7 +100,7 @@ func (p *Pipeline) ready(ctx context.Context, s *session, c who.Caller, gen *gen
 	if s.closeBox(); err != nil {
 		return nil, err
 	}
-	box, err := p.build(ctx, s, gen, agent, spec)
+	box, err := p.buildFor(ctx, s, c, gen, agent, spec)
 	if err != nil {
 		return nil, err
 	}

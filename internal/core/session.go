@@ -51,6 +51,9 @@ type session struct {
 	// built is box, for those who do not have the turn.
 	built atomic.Pointer[builtBox]
 
+	// reserved is the memory limit of box, from just before that is built, and otherwise 0.
+	reserved atomic.Int64
+
 	// Guarded by Pipeline.mu.
 	users    int
 	lastUsed time.Time
@@ -147,6 +150,7 @@ func (p *Pipeline) drop(s *session) {
 		s.idle = nil
 	}
 	s.standing = nil
+	s.reserved.Store(0)
 	// The removal is itself a user and holds the turn. So the session counts
 	// against the limit until its sandbox is gone, and a request that arrives
 	// meanwhile does not find the stage still locked.
@@ -193,6 +197,7 @@ const errReplaced = stoppedError("its sandbox was replaced: the session was rese
 
 func (s *session) closeBox() {
 	s.built.Store(nil)
+	s.reserved.Store(0)
 	if s.box != nil {
 		for _, process := range s.box.running() {
 			process.Abandon(errReplaced)

@@ -52,7 +52,7 @@ var terminalCodes = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCom
 // command and the key that moves it, or "".
 func (a *attempt) inferWall(ctx context.Context, agent *config.Agent, box *liveBox, ran runner.Result, output *sample) string {
 	f := failure{
-		agent: agent, hostTrust: a.caller.Trust == who.HostTrust, ran: ran,
+		agent: agent, hostTrust: a.caller.Trust == who.HostTrust && a.caller.Peer == nil, ran: ran,
 		inside: func(path string) bool { return existsInside(ctx, box, path) },
 	}
 	text := string(output.outTail.last(tailSize)) + "\n" + string(output.errTail.last(tailSize))

@@ -10,7 +10,6 @@ import (
 
 	"agent-supervisor/internal/api"
 	"agent-supervisor/internal/calls"
-	"agent-supervisor/internal/core/approval"
 	"agent-supervisor/internal/gateway/console"
 	"agent-supervisor/internal/gateway/e2b"
 	"agent-supervisor/internal/gateway/telegram"
@@ -52,8 +51,8 @@ func runChannels(monitor *link.Line) {
 	c.adapters = []adapter{web.New(work, monitor), c.telegram, webhook.New(work, monitor, c.telegram.Send), e2b.New(work, monitor)}
 	monitor.Serve(context.Background(), worker.Ping(), calls.Configure.Handler(c.configure), calls.Drain.Handler(c.drain), calls.UseProxy.Handler(useProxy),
 		calls.TelegramState.Handler(func(context.Context, calls.None) (api.ChannelState, error) { return c.telegram.State(), nil }),
-		calls.AskOwners.Handler(func(waiting context.Context, request approval.Request) (calls.None, error) {
-			c.telegram.AskOwners(waiting, request)
+		calls.AskOwners.Handler(func(waiting context.Context, question calls.OwnerQuestion) (calls.None, error) {
+			c.telegram.AskOwners(waiting, question.Request, question.To)
 			<-waiting.Done()
 			return calls.None{}, nil
 		}),

@@ -18,7 +18,7 @@ import (
 func below(dir string, filter audit.Filter) iter.Seq2[audit.Record, error] {
 	id := filter.ID
 	if seq, err := strconv.ParseUint(id, 10, 40); err == nil && seq > 0 {
-		for r, err := range audit.Query(dir, audit.Filter{After: seq - 1}) {
+		for r, err := range audit.Query(dir, audit.Filter{After: seq - 1, Person: filter.Person}) {
 			if err == nil && r.Seq == seq && r.ID != "" {
 				id = r.ID
 			}

@@ -3,6 +3,7 @@ package operator
 import (
 	"context"
 	"net/http"
+	"slices"
 
 	"agent-supervisor/internal/api"
 	"agent-supervisor/internal/core/approval"
@@ -15,8 +16,9 @@ type Settled struct {
 	State string `json:"state"`
 }
 
-func (a *API) listApprovals(w http.ResponseWriter, _ *http.Request) error {
-	return api.WriteList(w, a.Broker.Approvals.List())
+func (a *API) listApprovals(w http.ResponseWriter, r *http.Request) error {
+	v := a.viewerOf(r)
+	return api.WriteList(w, slices.DeleteFunc(a.Broker.Approvals.List(), func(q approval.Request) bool { return !v.seesQuestion(q.Caller) }))
 }
 
 // answerApproval needs no record of its own: the request that waits records its answer.
@@ -25,6 +27,9 @@ func (a *API) answerApproval(choice approval.Choice) api.Handler {
 		settled := Settled{ID: r.PathValue("id"), State: "approved"}
 		if choice == approval.No {
 			settled.State = "denied"
+		}
+		if err := a.Broker.MayAnswer(api.CallerOf(r), settled.ID, choice); err != nil {
+			return err
 		}
 		if err := a.Broker.Approvals.Answer(settled.ID, approval.Answer{Choice: choice, By: api.CallerOf(r).From(), Via: approval.ViaSocket}); err != nil {
 			return fault.NotFound.Of(err)

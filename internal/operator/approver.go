@@ -15,6 +15,10 @@ import (
 func (a *API) approver(r *http.Request, grant config.Grant, target api.Target, s *stream) approval.Approver {
 	host, by := grant.Trust == who.HostTrust, api.CallerOf(r).From()
 	switch {
+	case grant.Other && a.Service == nil:
+		return approval.Fixed(approval.Answer{Reason: fault.Join(
+			"the command needs another person's approval, and no service is running", "start one with: supervisor serve")})
+	case grant.Other: // neither --yes nor the prompt counts
 	case host && target.Approve:
 		return approval.Fixed(approval.Answer{Choice: approval.Once, By: by + " in advance"})
 	case host && target.Prompt && s != nil:

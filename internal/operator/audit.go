@@ -51,6 +51,9 @@ func (a *API) listRecords(w http.ResponseWriter, r *http.Request) error {
 	if err := list.Check(); err != nil {
 		return fault.Invalid.Of(err)
 	}
+	if err := a.viewerOf(r).narrow(&list.Query); err != nil {
+		return err
+	}
 	write := func(ctx context.Context, to io.Writer, progress insight.Progress) (Listed, error) {
 		ctx, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
@@ -96,6 +99,9 @@ func (a *API) summarizeDenials(w http.ResponseWriter, r *http.Request) error {
 	}
 	if _, err := query.Filter(); err != nil {
 		return fault.Invalid.Of(err)
+	}
+	if err := a.viewerOf(r).narrow(&query); err != nil {
+		return err
 	}
 	return readLog(w, r, func(ctx context.Context, progress insight.Progress) (insight.Summary, error) {
 		return insight.Summarize(ctx, a.Config().AuditDir(), query, progress)

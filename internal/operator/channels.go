@@ -135,6 +135,8 @@ func accessOf(cfg *config.Config, origin who.Caller) Access {
 		return config.NeedsWriting(tool) && !cfg.Agents[grant.Agent].Writable()
 	})
 	switch {
+	case grant.Other:
+		access.Approvals = "other"
 	case grant.Owners:
 		access.Approvals = "owner"
 	case grant.Trust == who.HostTrust:

@@ -31,7 +31,7 @@ type CheckpointOutcome struct {
 
 func (a *API) checkpointOwner(r *http.Request, target api.Target) (who.Caller, error) {
 	caller, err := a.stageCaller(r, target)
-	if stage, ok := a.Pipeline.StageNamed(caller.Session); ok && err == nil {
+	if stage, ok := a.Pipeline.StageNamed(caller.Session); ok && err == nil && a.viewerOf(r).drives(stage.Caller) {
 		return stage.Caller, nil
 	}
 	return caller, err

@@ -20,6 +20,7 @@ import (
 type Memory struct {
 	ID      string            `json:"id"`
 	Agent   string            `json:"agent"`
+	Person  string            `json:"person,omitempty"`
 	State   store.MemoryState `json:"state"`
 	Text    string            `json:"text"`
 	Channel string            `json:"channel"`
@@ -35,8 +36,11 @@ func (a *API) listMemories(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	var list []Memory
+	v := a.viewerOf(r)
 	for _, m := range stored {
-		list = append(list, Memory{memoryID(m), m.Agent, m.State, m.Text, m.Channel, m.Sender, m.Created})
+		if v.Role.SeesOthers() || v.ownsMemory(m) {
+			list = append(list, Memory{memoryID(m), m.Agent, m.Person, m.State, m.Text, m.Channel, m.Sender, m.Created})
+		}
 	}
 	return api.WriteList(w, list)
 }
@@ -44,12 +48,12 @@ func (a *API) listMemories(w http.ResponseWriter, r *http.Request) error {
 // settleMemory records an operator's decision on a memory, then carries it out.
 func (a *API) settleMemory(state string, apply func(*store.Store, context.Context, int64) error) api.Handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		id := r.PathValue("id")
+		id, v := r.PathValue("id"), a.viewerOf(r)
 		stored, err := a.Store.Memories(r.Context(), "")
 		if err != nil {
 			return err
 		}
-		i := slices.IndexFunc(stored, func(m store.Memory) bool { return memoryID(m) == id })
+		i := slices.IndexFunc(stored, func(m store.Memory) bool { return memoryID(m) == id && (v.Role.DrivesOthers() || v.ownsMemory(m)) })
 		if i < 0 {
 			return fault.NotFound.Of(fault.Errorf("there is no memory %.64q", id).Hint("see the ids with: supervisor memory list"))
 		}

@@ -74,9 +74,9 @@ func (a *API) Routes() api.Routes {
 
 		"GET /v1/processes":              a.atHostTrust(a.listProcesses),
 		"POST /v1/processes/kill":        a.atHostTrust(a.killAgent),
-		"POST /v1/processes/{id}/kill":   a.atHostTrust(a.killProcess),
-		"POST /v1/processes/{id}/logs":   a.atHostTrust(a.logs),
-		"POST /v1/processes/{id}/attach": a.atHostTrust(a.attach),
+		"POST /v1/processes/{id}/kill":   a.ofOwnProcess(a.killProcess),
+		"POST /v1/processes/{id}/logs":   a.ofOwnProcess(a.logs),
+		"POST /v1/processes/{id}/attach": a.ofOwnProcess(a.attach),
 
 		"POST /v1/cp":           a.copy,
 		"POST /v1/forward":      a.forward,
@@ -132,13 +132,15 @@ func operatorOf(r *http.Request) who.Caller {
 
 // atHostTrust withholds a route from a socket that the routes have lowered: the log and
 // the list of processes hold what every agent and sender did. A reload that lowers it
-// ends a request in progress, such as an attach.
+// ends a request in progress, such as an attach. A person is held to their role instead.
 func (a *API) atHostTrust(next api.Handler) api.Handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		ctx, pass := a.Pipeline.WhileGranted(r.Context(), api.CallerOf(r))
 		defer pass.Close()
-		switch {
-		case a.Service == nil || pass.Grant.Trust == who.HostTrust:
+		switch v := a.viewerOf(r); {
+		case !v.Role.May(r.Pattern) && v.config.People != nil: // it was taken away just now
+			return v.config.Permit(v.caller, r.Pattern)
+		case a.Service == nil || pass.Grant.Trust == who.HostTrust || v.Name != "" && !v.Provisional:
 			return next(w, r.WithContext(ctx))
 		case strings.HasPrefix(r.URL.Path, "/v1/processes"):
 			return fault.Forbidden.Of(fault.New("a route gives the socket sandbox trust, which cannot see or stop processes").

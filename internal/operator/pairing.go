@@ -14,6 +14,7 @@ import (
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/store"
+	"agent-supervisor/internal/who"
 )
 
 // Pairing is one line of GET /v1/pairing. Its id is the code that its sender got.
@@ -100,6 +101,9 @@ func (a *API) revokePairing(w http.ResponseWriter, r *http.Request) error {
 	if telegram := a.Config().Channels.Telegram; telegram != nil && slices.Contains(telegram.Allow, id) {
 		return fault.Conflict.Of(fault.Errorf("%d is in channels.telegram.allow", id).
 			Hint("remove it there first, and run: supervisor reload"))
+	}
+	if person := a.Config().PersonOf(who.Caller{Channel: config.ChannelTelegram, Sender: sender}); person.Name != "" {
+		return fault.Conflict.Of(fault.Errorf("%d is in people.%s", id, person.Name).Hint("remove it there, and run: supervisor reload"))
 	}
 	if err != nil {
 		return err

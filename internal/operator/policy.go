@@ -50,7 +50,7 @@ func (a *API) explain(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	out := Explanation{verdict.Decision, [][]string{}, verdict.Rule, verdict.Reason, []string{}, verdict.Steps, a.heldChange()}
+	out := Explanation{verdict.Decision, [][]string{}, verdict.Rule, verdict.Reason, []string{}, verdict.Steps, a.heldChangeFor(r)}
 	for _, part := range verdict.Stages {
 		out.Stages, out.Programs = append(out.Stages, part.Argv), append(out.Programs, part.Path)
 	}
@@ -77,8 +77,11 @@ func (a *API) showPolicy(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return fault.Invalid.Of(err)
 	}
+	if v := a.viewerOf(r); !v.Has(agent.Name) {
+		return fault.Forbidden.Of(core.LacksAgent(v.Person, agent.Name))
+	}
 	p := agent.Policy
-	out := PolicyInForce{agent.Name, agent.PolicyRef, p.Pipelines(), p.Globs(), "listed", "", p.Shell(), p.Write(), p.Rules(), a.heldChange()}
+	out := PolicyInForce{agent.Name, agent.PolicyRef, p.Pipelines(), p.Globs(), "listed", "", p.Shell(), p.Write(), p.Rules(), a.heldChangeFor(r)}
 	if p.ChecksChildren() {
 		out.Children, out.UnlistedChildren = "checked", p.UnlistedChildren().String()
 	} else if _, unrestricted := p.Children(core.Environment(agent)); unrestricted {

@@ -16,11 +16,17 @@ import (
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/who"
 	"agent-supervisor/internal/wire"
 )
 
-// listProcesses lists those that run, of every channel, and the detached ones that ended.
-func (a *API) listProcesses(w http.ResponseWriter, _ *http.Request) error {
+func (a *API) listProcesses(w http.ResponseWriter, r *http.Request) error {
+	v := a.viewerOf(r)
+	return api.WriteList(w, slices.DeleteFunc(a.processes(), func(info core.ProcessInfo) bool { return !v.sees(info.Owner) }))
+}
+
+// processes lists those that run, of every channel, and the detached ones that ended.
+func (a *API) processes() []core.ProcessInfo {
 	_, all := a.Pipeline.Objects()
 	for _, kept := range a.Detached.List() {
 		if !slices.ContainsFunc(all, func(info core.ProcessInfo) bool { return info.ID == kept.ID }) {
@@ -28,7 +34,7 @@ func (a *API) listProcesses(w http.ResponseWriter, _ *http.Request) error {
 		}
 	}
 	slices.SortStableFunc(all, func(a, b core.ProcessInfo) int { return a.Started.Compare(b.Started) })
-	return api.WriteList(w, all)
+	return all
 }
 
 // process finds one that runs, or whose output is not on the shelf yet.
@@ -93,7 +99,8 @@ func (a *API) killAgent(w http.ResponseWriter, r *http.Request) error {
 	if target.Agent == "" && target.Session == "" && target.Here == nil {
 		return fault.Invalid.Of(fault.New("nothing is named to stop").Hint("give an id from `supervisor ps`, or --agent, --session or --here"))
 	}
-	stopped, err := a.Pipeline.Kill(r.Context(), api.CallerOf(r), target.Covers)
+	v := a.viewerOf(r)
+	stopped, err := a.Pipeline.Kill(r.Context(), v.caller, func(c who.Caller) bool { return target.Covers(c) && v.drives(c) })
 	if base, _ := config.SplitAgent(target.Agent); err == nil && len(stopped.Processes)+stopped.Requests == 0 {
 		// A misspelt name must not pass for an agent that was doing nothing.
 		_, err = a.Config().Agent(base)

@@ -28,6 +28,13 @@ func (a *API) heldChange() *api.Waiting {
 	return waiting
 }
 
+func (a *API) heldChangeFor(r *http.Request) *api.Waiting {
+	if !a.viewerOf(r).Role.SeesOthers() {
+		return nil
+	}
+	return a.heldChange()
+}
+
 func (a *API) waitingProposals(context.Context) ([]api.Waiting, error) {
 	if waiting := a.heldChange(); waiting != nil {
 		return []api.Waiting{*waiting}, nil

@@ -72,7 +72,8 @@ func (a *API) listSessions(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return api.WriteList(w, list)
+	v := a.viewerOf(r)
+	return api.WriteList(w, slices.DeleteFunc(list, func(s Session) bool { return !v.sees(s.caller()) }))
 }
 
 // ResetRequest is the body of POST /v1/sessions/reset.
@@ -93,16 +94,21 @@ func (a *API) resetSession(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	caller, _, err := a.Pipeline.Identify(api.Target{Agent: body.Agent, Session: body.Session, Here: body.Here}.Claim(r))
+	list, err := a.namedSessions(r.Context())
+	if err != nil {
+		return err
+	}
+	v, target := a.viewerOf(r), api.Target{Agent: body.Agent, Session: body.Session, Here: body.Here}
+	list = slices.DeleteFunc(list, func(s Session) bool { return !v.drives(s.caller()) })
+	if slices.ContainsFunc(list, func(s Session) bool { return s.ID == body.Session }) {
+		target = v.byID(target)
+	}
+	caller, _, err := a.Pipeline.Identify(target.Claim(r))
 	if err != nil {
 		return err
 	}
 	if caller.Session = cmp.Or(caller.Session, body.Scratch); caller.Session == "" && !body.Home {
 		return fault.Invalid.Of(fault.New("no session is named").Hint("give a name or an id from: supervisor session list"))
-	}
-	list, err := a.namedSessions(r.Context())
-	if err != nil {
-		return err
 	}
 	caller = caller.Owner()
 	if i := slices.IndexFunc(list, func(s Session) bool { return s.ID == body.Session || s.caller() == caller }); i >= 0 {

@@ -81,6 +81,9 @@ func (a *API) Status(ctx context.Context) (Status, error) {
 
 func (a *API) status(w http.ResponseWriter, r *http.Request) error {
 	status, err := a.Status(r.Context())
+	if err == nil {
+		err = a.narrowStatus(r.Context(), a.viewerOf(r), &status)
+	}
 	if err != nil {
 		return err
 	}

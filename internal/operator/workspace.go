@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -10,6 +11,7 @@ import (
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/api"
 	"agent-supervisor/internal/core"
+	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/who"
 	"agent-supervisor/internal/workspace"
 )
@@ -25,14 +27,24 @@ type WorkspaceRequest struct {
 
 // stageCaller names the session in which the peer's commands run.
 func (a *API) stageCaller(r *http.Request, target api.Target) (who.Caller, error) {
+	if stage, ok := a.Pipeline.StageNamed(target.Session); ok {
+		v := a.viewerOf(r)
+		if target = v.byID(target); !v.drives(stage.Caller) {
+			return who.Caller{}, noStage(target.Session)
+		}
+	}
 	asExec := r.Clone(r.Context())
 	asExec.URL.Path = "/v1/exec"
 	caller, _, err := a.Pipeline.Identify(target.Claim(asExec))
 	return caller, err
 }
 
+func noStage(id string) error {
+	return fault.NotFound.Of(fault.Errorf("you have no session %q with staged changes", id).Hint("supervisor status lists them all"))
+}
+
 // onStage answers with what do makes of the stage that a request names.
-func onStage[T any](a *API, w http.ResponseWriter, r *http.Request, use core.StageUse, do func(*core.Stage, who.Caller, workspace.Options) (T, error)) error {
+func onStage[T any](a *API, w http.ResponseWriter, r *http.Request, use core.StageUse, do func(*core.Stage, core.Loan, workspace.Options) (T, error)) error {
 	body, err := api.ReadJSON[WorkspaceRequest](w, r)
 	if err != nil {
 		return err
@@ -43,7 +55,16 @@ func onStage[T any](a *API, w http.ResponseWriter, r *http.Request, use core.Sta
 	}
 	var answer T
 	err = a.Pipeline.WithStage(r.Context(), caller, use, func(stage *core.Stage, owner who.Caller) (err error) {
-		answer, err = do(stage, owner, body.Options)
+		if !a.viewerOf(r).drives(owner) {
+			return noStage(caller.Session)
+		}
+		var loan core.Loan
+		if use != core.DropStage {
+			if loan, err = a.Pipeline.LoanOf(r.Context(), api.CallerOf(r), stage); err != nil {
+				return a.Pipeline.Refuse(caller, "here", err)
+			}
+		}
+		answer, err = do(stage, loan, body.Options)
 		return err
 	})
 	if err != nil {
@@ -53,14 +74,14 @@ func onStage[T any](a *API, w http.ResponseWriter, r *http.Request, use core.Sta
 }
 
 func (a *API) diffStage(w http.ResponseWriter, r *http.Request) error {
-	return onStage(a, w, r, core.ReadStage, func(stage *core.Stage, owner who.Caller, options workspace.Options) (workspace.Diff, error) {
+	return onStage(a, w, r, core.ReadStage, func(stage *core.Stage, loan core.Loan, options workspace.Options) (workspace.Diff, error) {
 		diff, err := stage.Diff(r.Context(), options.Paths)
-		if err != nil || len(diff.Changes) == 0 {
+		if err = cmp.Or(err, loan.Confirm(r.Context())); err != nil || len(diff.Changes) == 0 {
 			return diff, err
 		}
 		record := stageRecord(r, stage, "reviewed", diff.Summary.String())
 		record.Detail["review"] = diff.Review
-		return diff, a.Pipeline.Record(owner, record)
+		return diff, a.Pipeline.Record(stage.Caller, record)
 	})
 }
 
@@ -69,16 +90,19 @@ type stageChange func(*core.Stage, context.Context, workspace.Options, workspace
 // changeStage records a change before it is made, and a failure afterwards.
 func (a *API) changeStage(use core.StageUse, change stageChange) api.Handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		return onStage(a, w, r, use, func(stage *core.Stage, owner who.Caller, options workspace.Options) (workspace.Outcome, error) {
+		return onStage(a, w, r, use, func(stage *core.Stage, loan core.Loan, options workspace.Options) (workspace.Outcome, error) {
 			outcome, err := change(stage, r.Context(), options, func(planned workspace.Outcome) error {
+				if err := loan.Confirm(r.Context(), planned.Paths...); err != nil {
+					return err
+				}
 				record := stageRecord(r, stage, planned.State, planned.Summary.String())
 				record.Detail["paths"] = somePaths(planned.Paths)
 				record.Detail["risky"], record.Detail["overwrite"] = strconv.Itoa(planned.Summary.Risky), strconv.FormatBool(options.Overwrite)
-				return a.Pipeline.Record(owner, record)
+				return a.Pipeline.Record(stage.Caller, record)
 			})
 			if err != nil {
 				// The failure itself says more than one to record it would.
-				_ = a.Pipeline.Record(owner, stageRecord(r, stage, "failed", err.Error()))
+				_ = a.Pipeline.Record(stage.Caller, stageRecord(r, stage, "failed", err.Error()))
 			}
 			return outcome, err
 		})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"strings"
 	"time"
 
 	"agent-supervisor/internal/fault"
@@ -32,11 +33,22 @@ var ErrMemoryFull = errors.New("the memory is full")
 type Memory struct {
 	ID    int64
 	Agent string
-	Text  string
-	State MemoryState
+	// Person is the only one whose tasks get it. With none, all of the agent's do.
+	Person string
+	Text   string
+	State  MemoryState
 	// Channel and Sender say where it came from.
 	Channel, Sender string
 	Created         time.Time
+}
+
+// shelf is what the agent column holds. A person's memories are kept, and counted, as
+// those of an agent "~PERSON AGENT", which no configuration can name.
+func (m Memory) shelf() string {
+	if m.Person == "" {
+		return m.Agent
+	}
+	return "~" + m.Person + " " + m.Agent
 }
 
 // AddMemory stores a memory. A text that the agent already has is not stored
@@ -44,7 +56,7 @@ type Memory struct {
 func (s *Store) AddMemory(ctx context.Context, m Memory) error {
 	return s.transact(ctx, func(tx *sql.Tx) error {
 		_, err := tx.ExecContext(ctx, `INSERT INTO memories (agent, text, state, channel, sender, created) VALUES (?, ?, ?, ?, ?, unixepoch())
-			ON CONFLICT DO UPDATE SET state = 'active' WHERE excluded.state = 'active'`, m.Agent, m.Text, m.State, m.Channel, m.Sender)
+			ON CONFLICT DO UPDATE SET state = 'active' WHERE excluded.state = 'active'`, m.shelf(), m.Text, m.State, m.Channel, m.Sender)
 		if err != nil {
 			return err
 		}
@@ -57,7 +69,7 @@ func checkRoom(ctx context.Context, tx *sql.Tx, m Memory) error {
 	var active, waiting int
 	err := tx.QueryRowContext(ctx, `SELECT count(*) FILTER (WHERE state = 'active'),
 		count(*) FILTER (WHERE state = 'quarantined' AND channel = ? AND sender = ?) FROM memories WHERE agent = ?`,
-		m.Channel, m.Sender, m.Agent).Scan(&active, &waiting)
+		m.Channel, m.Sender, m.shelf()).Scan(&active, &waiting)
 	switch {
 	case active > maxActive:
 		return fault.Errorf("%w: an agent keeps at most %d memories", ErrMemoryFull, maxActive).
@@ -75,9 +87,13 @@ func (s *Store) Memories(ctx context.Context, agent string) ([]Memory, error) {
 	return collect(ctx, s, func(rows *sql.Rows) (m Memory, err error) {
 		var created int64
 		err = rows.Scan(&m.ID, &m.Agent, &m.Text, &m.State, &m.Channel, &m.Sender, &created)
+		if own, ok := strings.CutPrefix(m.Agent, "~"); ok {
+			m.Person, m.Agent, _ = strings.Cut(own, " ")
+		}
 		m.Created = time.Unix(created, 0).UTC()
 		return m, err
-	}, "SELECT id, agent, text, state, channel, sender, created FROM memories WHERE ? IN ('', agent) ORDER BY id", agent)
+	}, `SELECT id, agent, text, state, channel, sender, created FROM memories
+		WHERE ? IN ('', iif(agent GLOB '~*', substr(agent, instr(agent, ' ') + 1), agent)) ORDER BY id`, agent)
 }
 
 // ApproveMemory takes a memory out of quarantine, or returns ErrNotFound.

@@ -55,8 +55,17 @@ type Caller struct {
 	Group bool   `json:"group,omitempty"`
 	// Here defines the agent, if that was made for a folder.
 	Here *Here `json:"here,omitempty"`
+	// Peer is the process at the socket. Once admitted, only a person whose uid is neither
+	// root's nor the service's has one.
+	Peer *Peer `json:"-"`
 	// Unnamed tells apart the sessions that have no name.
 	Unnamed uint64 `json:"-"`
+}
+
+// A Peer is the ids with which a process opens files.
+type Peer struct {
+	UID    uint32
+	Groups []uint32
 }
 
 // Here asks for an agent made for one folder, as --here does.
@@ -74,7 +83,7 @@ type Here struct {
 
 // Owner returns only what tells sessions apart, so that two can be compared.
 func (c Caller) Owner() Caller {
-	c.Person, c.Path, c.Group, c.Here = "", "", false, nil
+	c.Person, c.Path, c.Group, c.Here, c.Peer = "", "", false, nil, nil
 	return c
 }
 

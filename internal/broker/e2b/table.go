@@ -21,6 +21,7 @@ import (
 	"agent-supervisor/internal/core/approval"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/link"
+	"agent-supervisor/internal/roles"
 	"agent-supervisor/internal/who"
 )
 
@@ -95,8 +96,19 @@ func same(guess, secret string) bool {
 	return subtle.ConstantTimeCompare(a[:], b[:]) == 1
 }
 
-// client returns who has a key, as the routes will see them.
+// client returns who has a key, as the routes will see them, if their role runs anything.
 func (t *Table) client(key string) (who.Caller, error) {
+	caller, err := t.bearer(key)
+	if err != nil {
+		return caller, err
+	}
+	if err := t.pipeline.Config().Permit(caller, roles.Work); err != nil {
+		return who.Caller{}, t.pipeline.Refuse(caller, core.RuleRole, err)
+	}
+	return caller, nil
+}
+
+func (t *Table) bearer(key string) (who.Caller, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for sender, real := range t.keys {

@@ -33,6 +33,8 @@ type Request struct {
 	// Content is what write_file will write.
 	Content string    `json:"content,omitempty"`
 	Expires time.Time `json:"expires,omitzero"`
+	// Other says that whoever asks cannot approve it.
+	Other bool `json:"other,omitempty"`
 }
 
 // Describe returns all of the request as lines of text that are safe to show.
@@ -49,6 +51,7 @@ func (r Request) Describe() string {
 	}
 	field("agent", r.Agent)
 	field("session", r.Session)
+	field("person", r.Person)
 	field("from", r.Channel+" "+r.Sender)
 	field("workspace", r.Workspace)
 	field("parent", r.Parent)

@@ -39,7 +39,7 @@ func newLink(t *testing.T, signedIn error) string {
 	defer file.Close()
 	_, err = calls.ServeConsole.Call(t.Context(), line, calls.ConsolePort{Files: link.Files{Files: []*os.File{file}}, Port: calls.Port{ID: 1}})
 	check(err)
-	made, err := calls.NewLink.Call(t.Context(), line, calls.None{})
+	made, err := calls.NewLink.Call(t.Context(), line, "0")
 	check(err)
 	return made.URL
 }
@@ -123,13 +123,14 @@ func TestLinksRunOutAndAreBounded(t *testing.T) {
 	p := newPasses(func() time.Time { return now })
 	var tokens []string
 	for range maxPasses + 1 {
-		token, _ := p.newLink()
+		token, _ := p.newLink("0")
 		tokens = append(tokens, token)
 	}
-	if p.redeem(tokens[0]) || !p.redeem(tokens[1]) {
+	redeem := func(token string) bool { _, key := p.redeem(token); return key != "" }
+	if redeem(tokens[0]) || !redeem(tokens[1]) {
 		t.Error("the oldest link, and only that one, should have ended")
 	}
-	if now = now.Add(linkLifetime); p.redeem(tokens[2]) {
+	if now = now.Add(linkLifetime); redeem(tokens[2]) {
 		t.Error("a link outlived its time")
 	}
 }

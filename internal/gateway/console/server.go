@@ -24,7 +24,7 @@ func Run(monitor *link.Line) {
 	ctx, stop := context.WithCancel(context.Background())
 	s := &site{monitor: monitor, passes: newPasses(time.Now)}
 	s.endpoint.Work, s.endpoint.Handler, s.endpoint.Timeout = ctx, s.handler(), 5*time.Minute
-	monitor.Serve(ctx, worker.Ping(), calls.ServeConsole.Handler(s.serve), calls.NewLink.Handler(s.newLink))
+	monitor.Serve(ctx, worker.Ping(), calls.ServeConsole.Handler(s.serve), calls.NewLink.Handler(s.newLink), calls.SignOut.Handler(s.passes.signOut))
 	stop()
 	s.endpoint.Stop()
 }
@@ -44,10 +44,10 @@ func (s *site) serve(_ context.Context, at calls.ConsolePort) (calls.None, error
 	return calls.None{}, s.endpoint.Move(at.Port, at.Files)
 }
 
-func (s *site) newLink(context.Context, calls.None) (api.ConsoleLink, error) {
+func (s *site) newLink(_ context.Context, sender string) (api.ConsoleLink, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	token, expires := s.passes.newLink()
+	token, expires := s.passes.newLink(sender)
 	return api.ConsoleLink{URL: "http://" + s.endpoint.Address() + "/sign-in?token=" + token, Expires: expires}, nil
 }
 

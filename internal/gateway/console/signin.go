@@ -1,6 +1,7 @@
 package console
 
 import (
+	"context"
 	"crypto/rand"
 	"crypto/subtle"
 	"net/http"
@@ -22,6 +23,7 @@ const (
 // A pass is a secret that runs out.
 type pass struct {
 	secret  string
+	sender  string // who asked for the link
 	expires time.Time
 }
 
@@ -42,16 +44,17 @@ func newPasses(now func() time.Time) *passes {
 	return &passes{now: now, cookieName: "console-" + rand.Text()[:8]}
 }
 
-func (p *passes) issue(list *[]pass, lifetime time.Duration) pass {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	issued := pass{secret: rand.Text(), expires: p.now().Add(lifetime)}
+// issue needs mu to be held.
+func (p *passes) issue(list *[]pass, sender string, lifetime time.Duration) pass {
+	issued := pass{secret: rand.Text(), sender: sender, expires: p.now().Add(lifetime)}
 	*list = append((*list)[max(len(*list)-maxPasses+1, 0):], issued)
 	return issued
 }
 
-func (p *passes) newLink() (token string, expires time.Time) {
-	link := p.issue(&p.links, linkLifetime)
+func (p *passes) newLink(sender string) (token string, expires time.Time) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	link := p.issue(&p.links, sender, linkLifetime)
 	return link.secret, link.expires
 }
 
@@ -67,21 +70,36 @@ func (p *passes) has(list *[]pass, secret string) bool {
 	return p.index(*list, secret) >= 0
 }
 
-// redeem uses a link up.
-func (p *passes) redeem(token string) bool {
+// redeem uses a link up, and returns the secrets of the visit that it begins, if it was good.
+func (p *passes) redeem(token string) (cookie, key string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	i := p.index(p.links, token)
-	if i >= 0 {
-		p.links = slices.Delete(p.links, i, i+1)
+	if i < 0 {
+		return "", ""
 	}
-	return i >= 0
+	sender := p.links[i].sender
+	p.links = slices.Delete(p.links, i, i+1)
+	return p.issue(&p.cookies, sender, visitLifetime).secret, p.issue(&p.keys, sender, visitLifetime).secret
+}
+
+func (p *passes) signOut(_ context.Context, sender string) (calls.None, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, list := range []*[]pass{&p.links, &p.cookies, &p.keys} {
+		*list = slices.DeleteFunc(*list, func(known pass) bool { return known.sender == sender })
+	}
+	return calls.None{}, nil
 }
 
 func (s *site) signIn(w http.ResponseWriter, r *http.Request) {
 	p := s.passes
 	// A HEAD comes from something that previews links, and must not use one up.
-	if r.Method != http.MethodGet || !p.redeem(r.URL.Query().Get("token")) {
+	var cookie, key string
+	if r.Method == http.MethodGet {
+		cookie, key = p.redeem(r.URL.Query().Get("token"))
+	}
+	if key == "" {
 		http.Error(w, "This link has been used or has run out. Get a new one with: supervisor console", http.StatusUnauthorized)
 		return
 	}
@@ -90,10 +108,10 @@ func (s *site) signIn(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	http.SetCookie(w, &http.Cookie{
-		Name: p.cookieName, Value: p.issue(&p.cookies, visitLifetime).secret,
+		Name: p.cookieName, Value: cookie,
 		Path: "/", MaxAge: int(visitLifetime.Seconds()), HttpOnly: true, SameSite: http.SameSiteLaxMode,
 	})
-	http.Redirect(w, r, "/#key="+p.issue(&p.keys, visitLifetime).secret, http.StatusSeeOther)
+	http.Redirect(w, r, "/#key="+key, http.StatusSeeOther)
 }
 
 func (s *site) forVisitors(next http.Handler) http.Handler {

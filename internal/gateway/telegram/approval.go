@@ -67,14 +67,14 @@ func (b *bot) isOwner(id int64) bool { return slices.Contains(b.settings.Load().
 
 // askOwners sends each owner the request in their own chat, and takes the
 // buttons away once it is settled, when waiting ends.
-func (b *bot) askOwners(waiting context.Context, request approval.Request) {
+func (b *bot) askOwners(waiting context.Context, request approval.Request, owners []int64) {
 	open := b.prompts.add(request.ID)
 	outcome := sync.OnceValue(func() string {
 		<-waiting.Done()
 		return b.prompts.close(request.ID, open)
 	})
 	b.running.Go(func() { outcome() })
-	for _, owner := range b.settings.Load().Owners {
+	for _, owner := range owners {
 		b.running.Go(func() {
 			ctx, cancel := channel.LastWords(b.work)
 			defer cancel()

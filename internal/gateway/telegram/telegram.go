@@ -78,11 +78,11 @@ func (c *Channel) Send(chat int64, text string) error {
 	return b.deliver(place{chat: chat}, 0, text)
 }
 
-// AskOwners shows a waiting request to the owners, until ctx ends. It does not
+// AskOwners shows a waiting request to some owners, until ctx ends. It does not
 // block.
-func (c *Channel) AskOwners(ctx context.Context, request approval.Request) {
+func (c *Channel) AskOwners(ctx context.Context, request approval.Request, owners []int64) {
 	if b := c.current.Load(); b != nil {
-		b.askOwners(ctx, request)
+		b.askOwners(ctx, request, owners)
 	}
 }
 

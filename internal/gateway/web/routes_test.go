@@ -9,7 +9,16 @@ import (
 	"testing"
 
 	"agent-supervisor/internal/api"
+	"agent-supervisor/internal/roles"
 )
+
+func TestEveryPublicRouteHasARowInTheTableOfRoles(t *testing.T) {
+	for pattern := range new(Channel).publicRoutes() {
+		if !roles.Sender.May(pattern) {
+			t.Errorf("%s is not open to the channel's own token: give it a row in internal/roles/table.go", pattern)
+		}
+	}
+}
 
 // tests/channels holds real requests and replies to the description.
 func TestEveryPublicRouteIsDescribed(t *testing.T) {

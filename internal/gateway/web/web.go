@@ -3,6 +3,7 @@
 package web
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"sync/atomic"
@@ -26,10 +27,7 @@ type Channel struct {
 
 type settings struct {
 	*config.HTTP
-	token Token
-	// valid ends when the token does, and the requests that bore it with it.
-	valid  context.Context
-	revoke context.CancelFunc
+	bearers bearers
 }
 
 var errTokenChanged = fault.New("the token was changed").Hint("send the request again with the new one")
@@ -37,31 +35,19 @@ var errTokenChanged = fault.New("the token was changed").Hint("send the request 
 // New returns the channel, off. Its requests end when work does.
 func New(work context.Context, monitor *link.Line) *Channel {
 	c := &Channel{monitor: monitor, gate: channel.NewGate(monitor, config.ChannelHTTP)}
-	c.routes, c.endpoint.Work, c.endpoint.Handler = c.publicRoutes().Mux(), work, c
+	c.routes, c.endpoint.Work, c.endpoint.Handler = c.byRole(c.publicRoutes()).Mux(), work, c
 	return c
 }
 
 // Configure follows the monitor's settings.
 func (c *Channel) Configure(s calls.Settings) error {
 	if s.HTTP == nil {
-		c.replace(nil)
+		c.settings.Store(nil)
 		return c.endpoint.Move(calls.Port{}, s.Files)
 	}
-	c.replace(&settings{HTTP: &s.HTTP.HTTP, token: NewToken(s.HTTP.Token)})
+	old := cmp.Or(c.settings.Load(), &settings{})
+	c.settings.Store(&settings{HTTP: &s.HTTP.HTTP, bearers: old.bearers.next(s.HTTP)})
 	return c.endpoint.Move(s.HTTP.Port, s.Files)
-}
-
-func (c *Channel) replace(next *settings) {
-	old := c.settings.Load()
-	if old != nil && next != nil && old.token == next.token {
-		next.valid, next.revoke = old.valid, old.revoke
-	} else if next != nil {
-		next.valid, next.revoke = context.WithCancel(context.Background())
-		if old != nil {
-			old.revoke()
-		}
-	}
-	c.settings.Store(next)
 }
 
 // Stop takes no new requests, and waits for those in progress.
@@ -74,21 +60,22 @@ func (c *Channel) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if s != nil && !CheckHost(w, r, s.AllowedHosts, c.gate) {
 		return
 	}
-	if s == nil || !s.token.Matches(r) {
+	sender := cmp.Or(s, &settings{}).bearers.sender(r)
+	if sender == "" {
 		Unauthorized(w, c.gate)
 		return
 	}
 	// Only a POST is a message: clients poll the other routes.
 	if r.Method == http.MethodPost {
-		if refusal := c.gate.Rate(s.Gates, config.HTTPSender); refusal != nil {
+		if refusal := c.gate.Rate(s.Gates, sender); refusal != nil {
 			TooMany(w, refusal)
 			return
 		}
 	}
 	ctx, cancel := context.WithCancelCause(r.Context())
 	defer cancel(nil)
-	defer context.AfterFunc(s.valid, func() { cancel(errTokenChanged) })()
-	ctx = api.WithCaller(ctx, config.ChannelHTTP, config.HTTPSender)
-	ctx = api.WithSizeGate(ctx, func(text string) error { return c.gate.Size(s.Gates, config.HTTPSender, text) })
+	defer context.AfterFunc(s.bearers[sender].valid, func() { cancel(errTokenChanged) })()
+	ctx = api.WithCaller(ctx, config.ChannelHTTP, sender)
+	ctx = api.WithSizeGate(ctx, func(text string) error { return c.gate.Size(s.Gates, sender, text) })
 	c.routes.ServeHTTP(w, r.WithContext(ctx))
 }

@@ -103,6 +103,9 @@ func (c *comparer) noteGrants(f field, when config.When, old, next config.Grant)
 		if side.has.Owners && !side.not.Owners {
 			rights = append(rights, "approvals by an owner")
 		}
+		if side.has.SelfApproves() && side.not.Other {
+			rights = append(rights, "approving their own requests")
+		}
 		if !side.has.Refused && !side.not.Reaches(side.has.Agent) {
 			rights = append(rights, "the agent "+side.has.Agent)
 		}
@@ -114,7 +117,10 @@ func (c *comparer) noteGrants(f field, when config.When, old, next config.Grant)
 
 func (c *comparer) stricterRoute(when config.When, old, next config.Grant) config.Route {
 	route := config.Route{When: when, Agent: next.Agent, Trust: min(old.Trust, next.Trust).String(), Approvals: "none", Tools: []string{}}
-	if old.Owners && next.Owners {
+	switch owners := old.Owners && next.Owners; {
+	case (old.Other || next.Other) && (owners || min(old.Trust, next.Trust) == who.HostTrust):
+		route.Approvals, route.NoOwners = "other", !owners
+	case owners:
 		route.Approvals = "owner"
 	}
 	if !old.Reaches(next.Agent) || c.both.Agents[next.Agent] == nil {

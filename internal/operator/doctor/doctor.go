@@ -63,7 +63,7 @@ func Examine(ctx context.Context, s Subject) []Check {
 	checks = append(checks, checkState(s.Config))
 	checks = append(checks, checkUsers(ctx, s)...)
 	for _, file := range s.Config.SecretFiles() {
-		checks = append(checks, checkSecret(file, s.Config.Channels.Generates(file)))
+		checks = append(checks, checkSecret(file, s.Config.Generates(file)))
 	}
 	for _, name := range s.Config.AgentNames() {
 		agent := s.Config.Agents[name]

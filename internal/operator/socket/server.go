@@ -12,6 +12,7 @@ import (
 	"agent-supervisor/internal/api"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core"
+	"agent-supervisor/internal/who"
 )
 
 type refusalKey struct{}
@@ -34,8 +35,12 @@ func NewServer(work context.Context, runner int, handler http.Handler, log core.
 			conn = wrapped.NetConn()
 		}
 		uid, err := sender(conn, runner)
+		var peer *who.Peer
+		if err == nil && !config.IsServiceUser(uid) {
+			peer, err = peerOf(conn)
+		}
 		if err == nil {
-			return api.WithCaller(ctx, config.ChannelSocket, uid)
+			return api.WithPeer(ctx, uid, peer)
 		}
 		if refused++; recording.Allow() {
 			// The peer is refused whether or not this is written.

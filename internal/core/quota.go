@@ -1,0 +1,35 @@
+package core
+
+import (
+	"fmt"
+
+	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/who"
+)
+
+// reserve counts the sandbox that a session is about to get against its person's quota.
+func (p *Pipeline) reserve(s *session, cfg *config.Config, agent *config.Agent) error {
+	owner := who.Caller(s.key)
+	if person := cfg.PersonOf(owner); person.Quota != (config.Quota{}) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		sessions, memory := 0, config.Size(0)
+		for key, other := range p.sessions {
+			if reserved := other.reserved.Load(); reserved > 0 && cfg.SamePerson(owner, who.Caller(key)) {
+				sessions, memory = sessions+1, memory+config.Size(reserved)
+			}
+		}
+		const remedy = "; `supervisor session reset` ends one"
+		switch quota, key := person.Quota, "people."+person.Name+".quota."; {
+		case quota.Sessions > 0 && sessions >= quota.Sessions:
+			return &LimitError{key + "sessions", fmt.Sprintf("%s has reached the quota of %d sessions%s", person.Name, quota.Sessions, remedy)}
+		case quota.Memory > 0 && agent.Limits.Memory > quota.Memory:
+			return &LimitError{key + "memory", fmt.Sprintf("this agent's sandbox may use %v of memory, and the quota of %s is %v", agent.Limits.Memory, person.Name, quota.Memory)}
+		case quota.Memory > 0 && memory+agent.Limits.Memory > quota.Memory:
+			return &LimitError{key + "memory", fmt.Sprintf("the sessions of %s hold %v of a memory quota of %v, and this one needs %v%s",
+				person.Name, memory, quota.Memory, agent.Limits.Memory, remedy)}
+		}
+	}
+	s.reserved.Store(int64(agent.Limits.Memory))
+	return nil
+}
