@@ -11,6 +11,7 @@ const (
 	typeUint32  = 4
 	typeInt32   = 5
 	typeFloat32 = 6
+	typeBool    = 7
 	typeString  = 8
 	typeArray   = 9
 )
@@ -39,8 +40,12 @@ func (m Model) GGUF() ([]byte, error) {
 	for _, matrix := range []string{"attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"} {
 		f.tensor("blk.0."+matrix, make([]float32, width*width), width, width)
 	}
+	return f.bytes(), nil
+}
+
+func (f *ggufFile) bytes() []byte {
 	file := slices.Concat(encoder("GGUF").u32(3).u64(f.tensors).u64(f.keys), f.metadata, f.index)
-	return slices.Concat(file, make([]byte, -len(file)&(alignment-1)), f.data), nil
+	return slices.Concat(file, make([]byte, -len(file)&(alignment-1)), f.data)
 }
 
 // encoder appends little-endian values.
@@ -64,9 +69,23 @@ func (f *ggufFile) key(name string, kind uint32) encoder {
 
 func (f *ggufFile) number(name string, n int) { f.metadata = f.key(name, typeUint32).u32(uint32(n)) }
 
+func (f *ggufFile) word(name, value string) { f.metadata = f.key(name, typeString).text(value) }
+
+func (f *ggufFile) fraction(name string, x float32) {
+	f.metadata = f.key(name, typeFloat32).u32(math.Float32bits(x))
+}
+
+// list adds an array of the tokenizer's. item returns the metadata with one more value.
+func (f *ggufFile) list(name string, kind uint32, length int, item func(i int) encoder) {
+	f.metadata = f.key("tokenizer.ggml."+name, typeArray).u32(kind).u64(length)
+	for i := range length {
+		f.metadata = item(i)
+	}
+}
+
 func (f *ggufFile) describe(width int) {
-	f.metadata = f.key("general.architecture", typeString).text("llama")
-	f.metadata = f.key("llama.attention.layer_norm_rms_epsilon", typeFloat32).u32(math.Float32bits(1e-6))
+	f.word("general.architecture", "llama")
+	f.fraction("llama.attention.layer_norm_rms_epsilon", 1e-6)
 	f.number("general.file_type", 0)
 	f.number("llama.block_count", 1)
 	f.number("llama.context_length", 16384)
@@ -77,29 +96,47 @@ func (f *ggufFile) describe(width int) {
 }
 
 func (f *ggufFile) vocabulary(t *table) {
-	f.metadata = f.key("tokenizer.ggml.model", typeString).text("llama")
+	f.word("tokenizer.ggml.model", "llama")
 	f.number("tokenizer.ggml.bos_token_id", beginID)
 	f.number("tokenizer.ggml.eos_token_id", endID)
-	list := func(name string, kind uint32, item func(id int) encoder) {
-		f.metadata = f.key("tokenizer.ggml."+name, typeArray).u32(kind).u64(len(t.spellings))
-		for id := range t.spellings {
-			f.metadata = item(id)
-		}
-	}
-	list("tokens", typeString, func(id int) encoder { return f.metadata.text(t.spellings[id]) })
-	list("token_type", typeInt32, func(id int) encoder { return f.metadata.u32(uint32(t.kinds[id])) })
-	list("scores", typeFloat32, func(int) encoder { return f.metadata.u32(0) })
+	f.list("tokens", typeString, len(t.spellings), func(id int) encoder { return f.metadata.text(t.spellings[id]) })
+	f.list("token_type", typeInt32, len(t.spellings), func(id int) encoder { return f.metadata.u32(uint32(t.kinds[id])) })
+	f.list("scores", typeFloat32, len(t.spellings), func(int) encoder { return f.metadata.u32(0) })
 }
 
-// tensor adds 32-bit floats. Every row is a multiple of the alignment long.
-func (f *ggufFile) tensor(name string, values []float32, shape ...int) {
+// begin announces a tensor, whose data the caller appends. Each is a multiple of the alignment long.
+func (f *ggufFile) begin(name string, format uint32, shape ...int) {
 	f.tensors++
 	f.index = f.index.text(name + ".weight").u32(uint32(len(shape)))
 	for _, size := range shape {
 		f.index = f.index.u64(size)
 	}
-	f.index = f.index.u32(0).u64(len(f.data))
+	f.index = f.index.u32(format).u64(len(f.data))
+}
+
+// tensor adds 32-bit floats.
+func (f *ggufFile) tensor(name string, values []float32, shape ...int) {
+	f.begin(name, 0, shape...)
 	for _, value := range values {
 		f.data = f.data.u32(math.Float32bits(value))
+	}
+}
+
+// quantized adds a matrix as Q8_0: blocks of 32 bytes, each after its scale as a 16-bit float.
+func (f *ggufFile) quantized(name string, values []float32, width int) {
+	f.begin(name, 8, width, len(values)/width)
+	for block := range slices.Chunk(values, 32) {
+		var largest float32
+		for _, value := range block {
+			if value*value > largest*largest {
+				largest = max(value, -value)
+			}
+		}
+		scale := max(largest/127, 0x1p-24)
+		// The product has a 16-bit float's exponent, subnormal numbers included.
+		f.data = binary.LittleEndian.AppendUint16(f.data, uint16((math.Float32bits(scale*0x1p-112)+1<<12)>>13))
+		for _, value := range block {
+			f.data = append(f.data, byte(int32(value/scale+128.5)-128))
+		}
 	}
 }

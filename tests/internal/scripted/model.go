@@ -1,6 +1,7 @@
 // Package scripted makes tiny language models that recite a script, and serves
 // them with a real Ollama. That exercises the server, its parsers and its wire
-// format with nothing to download. It says nothing of how a real model behaves.
+// format with nothing to download. It says nothing of how a real model behaves,
+// for which there is [Ollama.CreateGranite].
 //
 // The model is a llama of one layer whose weights are all zero, so each token
 // depends only on the one before it: the embedding and the output matrix form a

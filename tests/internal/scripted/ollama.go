@@ -54,10 +54,16 @@ func (o *Ollama) Create(t *testing.T, name string, m Model) {
 	t.Helper()
 	weights, err := m.GGUF()
 	harness.Check(t, err)
+	file := filepath.Join(t.TempDir(), "weights.gguf")
+	harness.Check(t, os.WriteFile(file, weights, 0o600))
+	o.create(t, name, m.modelfile(file))
+}
+
+func (o *Ollama) create(t *testing.T, name, modelfile string) {
+	t.Helper()
 	create := o.command("create", name)
 	create.Dir = t.TempDir()
-	harness.Check(t, os.WriteFile(filepath.Join(create.Dir, "weights.gguf"), weights, 0o600))
-	harness.Check(t, os.WriteFile(filepath.Join(create.Dir, "Modelfile"), []byte(m.modelfile("weights.gguf")), 0o600))
+	harness.Check(t, os.WriteFile(filepath.Join(create.Dir, "Modelfile"), []byte(modelfile), 0o600))
 	if out, err := create.CombinedOutput(); err != nil {
 		t.Fatalf("ollama create: %v\n%s", err, out)
 	}
