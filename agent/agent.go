@@ -5,14 +5,7 @@
 // the [Tool] values that it was given.
 package agent
 
-import (
-	"cmp"
-	"context"
-	"errors"
-	"slices"
-
-	"agent-supervisor/internal/fault"
-)
+import "context"
 
 // Defaults for the zero fields of an [Agent].
 const (
@@ -30,7 +23,8 @@ type Agent struct {
 	Instructions string
 	Tools        []Tool
 	// MaxSteps is the number of tool calls that one task may make. A reply
-	// that has to be asked for again counts as one.
+	// that has to be asked for again counts as one. After the last, the model
+	// is asked for its best answer.
 	MaxSteps int
 	// MaxToolOutput is the number of characters of a tool's output that reach
 	// the model.
@@ -77,6 +71,9 @@ type Message struct {
 	Role  Role   `json:"role"`
 	Text  string `json:"text,omitempty"`
 	Calls []Call `json:"calls,omitempty"`
+	// Reasoning is what the server sent with the calls, in a form of this package's
+	// own. Some servers refuse a conversation without it.
+	Reasoning string `json:"reasoning,omitempty"`
 }
 
 // Call is a model's request for a tool. Arguments is meant to be a JSON object.
@@ -84,6 +81,8 @@ type Call struct {
 	ID        string `json:"id"`
 	Name      string `json:"name"`
 	Arguments string `json:"arguments"`
+	// Signature is JSON that the server attached to the call, and wants back.
+	Signature string `json:"signature,omitempty"`
 }
 
 // EventKind says what an agent is doing.
@@ -94,6 +93,7 @@ const (
 	Waiting  EventKind = "waiting"  // a request went to the model
 	Thinking EventKind = "thinking" // the model began to think
 	Calling  EventKind = "calling"  // a tool is about to be called
+	Notice   EventKind = "notice"   // a limit was met, and the task goes on
 )
 
 // Event is a step of progress.
@@ -102,6 +102,8 @@ type Event struct {
 	// Tool and Args are set for [Calling].
 	Tool string
 	Args Args
+	// Text is set for [Notice]. It may have a remedy on a second line.
+	Text string
 }
 
 // Run works on a task until the model answers. Along with an error, the result
@@ -110,137 +112,4 @@ func (a *Agent) Run(ctx context.Context, task Task) (Result, error) {
 	r := newRun(a, task)
 	answer, err := r.loop(ctx)
 	return Result{Answer: answer, Messages: r.messages}, err
-}
-
-// run is the state of one task.
-type run struct {
-	Task
-	agent    *Agent
-	model    Model
-	tools    toolbox
-	messages []Message
-	steps    int
-	spoke    bool // OnText was called
-	nudged   bool // an empty reply was asked for again
-}
-
-func newRun(a *Agent, task Task) *run {
-	if task.OnText == nil {
-		task.OnText = func(string) {}
-	}
-	if task.OnEvent == nil {
-		task.OnEvent = func(Event) {}
-	}
-	if task.OnUnknownTool == nil {
-		task.OnUnknownTool = func(Call) error { return nil }
-	}
-	return &run{
-		Task: task, agent: a, model: a.Model.withDefaults(), tools: newToolbox(a.Tools),
-		messages: []Message{{Role: RoleUser, Text: task.Text}},
-	}
-}
-
-func (r *run) loop(ctx context.Context) (string, error) {
-	if !slices.Contains([]Protocol{ProtocolAuto, ProtocolTools, ProtocolText}, r.model.Protocol) {
-		return "", fault.Errorf("unknown protocol %q", r.model.Protocol).Hint("set model.protocol to auto, tools or text")
-	}
-	var correction []Message
-	for {
-		reply, err := r.ask(ctx, correction)
-		correction = nil
-		switch {
-		case errors.Is(err, errNoTools) && r.model.Protocol == ProtocolAuto:
-			r.model.Protocol, err = ProtocolText, nil
-		case errors.Is(err, errEmpty) && !r.nudged:
-			r.nudged, err = true, nil
-			correction = []Message{{Role: RoleUser, Text: "Your reply was empty. Carry on with the task."}}
-		case errors.Is(err, errUnreadable):
-			correction = []Message{reply, {Role: RoleUser, Text: "Nothing was run. " + r.tools.reminder()}}
-			err = r.step()
-		case err != nil:
-		case len(reply.Calls) == 0:
-			r.messages = append(r.messages, reply)
-			return reply.Text, nil
-		default:
-			err = r.callAll(ctx, reply)
-		}
-		if err != nil {
-			return "", err
-		}
-	}
-}
-
-// ask gets the model's next message. A correction is sent after the
-// conversation and is no part of it.
-func (r *run) ask(ctx context.Context, correction []Message) (Message, error) {
-	request, err := r.request(correction)
-	if err != nil {
-		return Message{}, err
-	}
-	r.OnEvent(Event{Kind: Waiting})
-	reader := newReplyReader(r.model.Protocol == ProtocolText, r.speaker(), func() { r.OnEvent(Event{Kind: Thinking}) })
-	if err := r.model.stream(ctx, request, reader.add); err != nil {
-		return Message{}, err
-	}
-	return reader.message(r.model)
-}
-
-// speaker returns the sink for one reply's text, which starts a new paragraph
-// if an earlier reply said something.
-func (r *run) speaker() func(string) {
-	needsBreak := r.spoke
-	return func(text string) {
-		if needsBreak {
-			text = "\n\n" + text
-		}
-		needsBreak, r.spoke = false, true
-		r.OnText(text)
-	}
-}
-
-func (r *run) step() error {
-	r.steps++
-	if limit := cmp.Or(r.agent.MaxSteps, DefaultMaxSteps); r.steps > limit {
-		return fault.Errorf("the model gave no answer within %d steps", limit).
-			Hintf("raise agents.%s.max_steps, or ask for less at once", cmp.Or(r.agent.Name, "default"))
-	}
-	return nil
-}
-
-// callAll makes a reply's calls in order. Every call gets a result, even after
-// an error, since servers refuse a history in which one is missing.
-func (r *run) callAll(ctx context.Context, reply Message) error {
-	r.messages = append(r.messages, reply)
-	var err error
-	for _, call := range reply.Calls {
-		var output string
-		if err == nil {
-			output, err = r.call(ctx, call)
-		}
-		if err != nil && output == "" {
-			output = "The task was stopped before this call was completed."
-		}
-		output = Shorten(cmp.Or(output, "(no output)"), cmp.Or(r.agent.MaxToolOutput, DefaultMaxToolOutput))
-		r.messages = append(r.messages, Message{Role: RoleTool, Text: output})
-	}
-	return err
-}
-
-func (r *run) call(ctx context.Context, call Call) (string, error) {
-	if err := cmp.Or(context.Cause(ctx), r.step()); err != nil {
-		return "", err
-	}
-	tool, ok := r.tools.find(call.Name)
-	if !ok {
-		return r.tools.unknown(), r.OnUnknownTool(call)
-	}
-	args, problem := tool.spec.Parse(call.Arguments)
-	if problem != nil {
-		return "error: " + problem.Error(), nil //nolint:nilerr // the model can correct this
-	}
-	if call.Name == commandTool {
-		args[commandParam] = unwrap(withoutThinking(args[commandParam]))
-	}
-	r.OnEvent(Event{Kind: Calling, Tool: call.Name, Args: args})
-	return tool.Call(ctx, args)
 }

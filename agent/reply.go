@@ -3,6 +3,7 @@ package agent
 import (
 	"cmp"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"strings"
 	"unicode"
@@ -21,6 +22,7 @@ var errEmpty = errors.New("the model gave no answer")
 // that is meant for the user as soon as that is certain.
 type replyReader struct {
 	textProtocol bool
+	stray        strayReader
 	say          func(string)
 	onThinking   func()
 
@@ -29,6 +31,7 @@ type replyReader struct {
 	said     int // how much of the filter's text has been passed on or skipped
 	spoke    bool
 	thinking bool
+	thought  thought
 	calls    []*partialCall
 	finish   openai.FinishReason
 }
@@ -36,21 +39,23 @@ type replyReader struct {
 type partialCall struct {
 	index     int
 	id, name  string
+	signature string
 	arguments strings.Builder
 }
 
-func newReplyReader(textProtocol bool, say func(string), onThinking func()) *replyReader {
-	return &replyReader{textProtocol: textProtocol, say: say, onThinking: onThinking}
+func newReplyReader(textProtocol bool, stray strayReader, say func(string), onThinking func()) *replyReader {
+	return &replyReader{textProtocol: textProtocol, stray: stray, say: say, onThinking: onThinking}
 }
 
 func (r *replyReader) add(c choice) error {
 	r.finish = c.FinishReason
 	r.filter.write(c.Delta.Content)
-	if !r.thinking && (r.filter.thought || c.Delta.Reasoning != "" || c.Delta.ReasoningContent != "") {
+	r.thought.add(c.Delta.thought)
+	if !r.thinking && (r.filter.thought || !r.thought.empty()) {
 		r.thinking = true
 		r.onThinking()
 	}
-	r.stream()
+	r.stream(false)
 	for _, call := range c.Delta.ToolCalls {
 		r.addCall(call)
 		if len(r.calls) > maxCalls {
@@ -62,8 +67,9 @@ func (r *replyReader) add(c choice) error {
 }
 
 // stream says the new text. White space waits until something follows it, so
-// that the pieces add up to the trimmed answer.
-func (r *replyReader) stream() {
+// that the pieces add up to the trimmed answer. What may be a tool call waits
+// until all is set.
+func (r *replyReader) stream(all bool) {
 	if r.restarts != r.filter.restarts {
 		if r.spoke {
 			r.say("\n\n")
@@ -71,6 +77,9 @@ func (r *replyReader) stream() {
 		r.restarts, r.said, r.spoke = r.filter.restarts, 0, false
 	}
 	text := r.filter.text.String()
+	if !all && !r.textProtocol {
+		text = text[:r.stray.start(text, r.said)]
+	}
 	fresh := strings.TrimRightFunc(text[r.said:], unicode.IsSpace)
 	end := r.said + len(fresh)
 	if !r.spoke {
@@ -87,30 +96,29 @@ func (r *replyReader) stream() {
 
 // addCall adds a whole call, or a fragment of one. Some servers give every call
 // the same index, or none, so a second name or id also starts a new call.
-func (r *replyReader) addCall(piece openai.ToolCall) {
-	index := 0
-	if piece.Index != nil {
-		index = *piece.Index
-	}
+func (r *replyReader) addCall(piece wireCall) {
 	var call *partialCall
 	for _, c := range r.calls {
-		if c.index == index {
+		if c.index == piece.Index {
 			call = c
 		}
 	}
 	if call == nil || call.name != "" && piece.Function.Name != "" && (piece.ID == "" || piece.ID != call.id) {
-		call = &partialCall{index: index}
+		call = &partialCall{index: piece.Index}
 		r.calls = append(r.calls, call)
 	}
 	call.id, call.name = cmp.Or(call.id, piece.ID), cmp.Or(call.name, piece.Function.Name)
-	call.arguments.WriteString(piece.Function.Arguments)
+	call.arguments.WriteString(string(piece.Function.Arguments))
+	if string(piece.Extra) != "null" {
+		call.signature = cmp.Or(call.signature, string(piece.Extra))
+	}
 }
 
 // message returns the finished reply. One that ran out of tokens is an error
 // whatever it holds: half a command is another command.
 func (r *replyReader) message(m Model) (Message, error) {
 	reply := Message{Role: RoleAssistant, Text: r.filter.close()}
-	r.stream()
+	r.stream(false)
 	if r.finish == openai.FinishReasonLength {
 		if reply.Text == "" && len(r.calls) == 0 {
 			return reply, fault.Errorf("the model spent all %d tokens on thinking", m.MaxTokens).
@@ -122,16 +130,15 @@ func (r *replyReader) message(m Model) (Message, error) {
 		return reply, fault.New("the model server's content filter stopped the reply").Hint("reword the task")
 	}
 	for _, c := range r.calls {
-		reply.Calls = append(reply.Calls, Call{ID: c.id, Name: c.name, Arguments: c.arguments.String()})
+		reply.Calls = append(reply.Calls, Call{ID: c.id, Name: c.name, Arguments: c.arguments.String(), Signature: c.signature})
 	}
-	if r.textProtocol && reply.Text != "" && len(reply.Calls) == 0 {
+	if reply.Text != "" && len(reply.Calls) == 0 {
 		var err error
-		if reply, err = parseText(reply.Text); err != nil {
+		if reply, err = r.interpret(reply.Text); err != nil {
 			return reply, err
 		}
-		if !r.spoke && reply.Text != "" {
-			r.say(reply.Text)
-		}
+	} else {
+		r.stream(true)
 	}
 	if reply.Text == "" && len(reply.Calls) == 0 {
 		return reply, r.empty()
@@ -139,7 +146,29 @@ func (r *replyReader) message(m Model) (Message, error) {
 	for i := range reply.Calls {
 		reply.Calls[i].ID = cmp.Or(reply.Calls[i].ID, rand.Text()[:9])
 	}
+	if len(reply.Calls) > 0 && !r.thought.empty() {
+		encoded, _ := json.Marshal(r.thought) // only strings and numbers
+		reply.Reasoning = string(encoded)
+	}
 	return reply, nil
+}
+
+// interpret reads a reply in which the server found no call, and says what is left of an answer.
+func (r *replyReader) interpret(text string) (Message, error) {
+	if _, done := findMarker(text, doneMarker); !r.textProtocol || !done {
+		if reply, err := r.stray.read(text, r.textProtocol); err != nil || len(reply.Calls) > 0 {
+			return reply, err
+		}
+	}
+	if !r.textProtocol {
+		r.stream(true)
+		return Message{Role: RoleAssistant, Text: text}, nil
+	}
+	reply, err := parseText(text)
+	if err == nil && !r.spoke && reply.Text != "" {
+		r.say(reply.Text)
+	}
+	return reply, err
 }
 
 func (r *replyReader) empty() error {

@@ -42,7 +42,7 @@ func textReplies() map[string]string {
 
 // readReply feeds text to a reader in pieces of the given number of characters.
 func readReply(textProtocol bool, text string, piece int) (reply Message, said string, err error) {
-	reader := newReplyReader(textProtocol, func(s string) { said += s }, func() {})
+	reader := newReplyReader(textProtocol, strayReader{tools: toolbox{{spec: Spec{Name: commandTool}}}}, func(s string) { said += s }, func() {})
 	for part := range slices.Chunk([]rune(text), piece) {
 		var c choice
 		c.Delta.Content = string(part)

@@ -1,45 +1,88 @@
 package agent
 
 import (
+	"cmp"
 	"encoding/json"
+	"errors"
 	"slices"
 	"strings"
 
 	openai "github.com/sashabaranov/go-openai"
-
-	"agent-supervisor/internal/fault"
 )
+
+// A dialect holds what a server has refused of the fields that the user did not ask for.
+type dialect struct{ noMaxTokens, noTemperature, noUsage, noThoughts bool }
+
+// dialectOf asks go-openai whether this is one of OpenAI's reasoning models.
+func dialectOf(name string) dialect {
+	err := openai.NewReasoningValidator().Validate(openai.ChatCompletionRequest{Model: name, MaxTokens: 1})
+	reasons := errors.Is(err, openai.ErrReasoningModelMaxTokensDeprecated)
+	return dialect{noMaxTokens: reasons, noTemperature: reasons}
+}
+
+// adapt gives up the fields that an error names, and reports whether there were any.
+func (d *dialect) adapt(err error, m Model) bool {
+	refusal, _ := errors.AsType[fieldError](err)
+	before, says := *d, refusal.words.says
+	d.noMaxTokens = d.noMaxTokens || says("max_completion_tokens")
+	d.noTemperature = d.noTemperature || m.Temperature == nil && says("temperature")
+	d.noUsage = d.noUsage || says("stream_options")
+	d.noThoughts = d.noThoughts || says("messages") && says("reasoning", "extra_content")
+	return *d != before
+}
 
 // request builds the next request, within the model's context. Servers drop
 // what overflows without a word, and that may be the task or the rules.
-func (r *run) request(correction []Message) (openai.ChatCompletionRequest, error) {
-	request := openai.ChatCompletionRequest{
-		Model: r.model.Name, MaxTokens: r.model.MaxTokens, ReasoningEffort: r.model.ReasoningEffort,
-	}
+func (r *run) request() (wireRequest, error) {
+	request := r.settings()
 	system := r.systemPrompt()
-	room := r.model.Context - min(r.model.MaxTokens, r.model.Context/2) - tokens(system) - size(correction)
-	render := r.tools.asText
+	fixed, render := system, r.tools.asText
 	if r.model.Protocol != ProtocolText {
 		render = r.tools.asNative
 		for _, tool := range r.tools {
+			if r.stopped != nil {
+				break
+			}
 			schema := tool.spec.Schema()
-			room -= tokens(tool.spec.Description + string(schema))
+			fixed += tool.spec.Description + string(schema)
 			request.Tools = append(request.Tools, openai.Tool{Type: openai.ToolTypeFunction, Function: &openai.FunctionDefinition{
 				Name: tool.spec.Name, Description: tool.spec.Description, Parameters: schema,
 			}})
 		}
 	}
-	messages, ok := fit(r.History, r.messages, room)
-	if !ok {
-		return request, fault.Errorf("the task does not fit in a context of %d tokens", r.model.Context).
-			Hint("shorten it, or raise model.context and the server's own context length")
+	messages, err := r.window.fit(fixed, r.History, r.messages, r.correction)
+	if err != nil {
+		return request, err
 	}
 	if system != "" {
-		request.Messages = []openai.ChatCompletionMessage{{Role: openai.ChatMessageRoleSystem, Content: system}}
+		request.Messages = []wireMessage{{Role: openai.ChatMessageRoleSystem, Content: system}}
 	}
-	request.Messages = append(request.Messages, render(messages)...)
-	request.Messages = append(request.Messages, r.tools.asNative(correction)...)
+	request.Messages = slices.Concat(request.Messages, render(messages), r.tools.asNative(r.correction))
+	for i := 0; r.dialect.noThoughts && i < len(request.Messages); i++ {
+		request.Messages[i].thought = thought{}
+		for j := range request.Messages[i].ToolCalls {
+			request.Messages[i].ToolCalls[j].Extra = nil
+		}
+	}
 	return request, nil
+}
+
+func (r *run) settings() wireRequest {
+	m := r.model
+	request := wireRequest{
+		Model: m.Name, MaxTokens: m.MaxTokens, ReasoningEffort: m.ReasoningEffort, Stream: true,
+		Temperature: m.Temperature, TopP: m.TopP, Seed: m.Seed,
+	}
+	if r.dialect.noMaxTokens {
+		request.MaxTokens, request.MaxCompletionTokens = 0, m.MaxTokens
+	}
+	if !r.dialect.noTemperature {
+		request.Temperature = cmp.Or(m.Temperature, new(float64(DefaultTemperature)))
+	}
+	if !r.dialect.noUsage {
+		request.StreamOptions = &openai.StreamOptions{IncludeUsage: true}
+	}
+	return request
 }
 
 func (r *run) systemPrompt() string {
@@ -53,57 +96,18 @@ func (r *run) systemPrompt() string {
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n\n")
 }
 
-// tokens estimates what a text costs as a message. Command output runs to about
-// three bytes a token, and prose to four.
-func tokens(text string) int { return len(text)/3 + 8 }
-
-func size(messages []Message) int {
-	total := 0
-	for _, m := range messages {
-		total += tokens(m.Text)
-		for _, call := range m.Calls {
-			total += tokens(call.Name + call.Arguments)
-		}
-	}
-	return total
-}
-
-// fit returns the current turn after as many whole earlier turns as there is
-// room for. If the turn is too large alone, its older tool outputs give way.
-func fit(history, turn []Message, room int) ([]Message, bool) {
-	const dropped = "(dropped to fit the context)"
-	room -= size(turn)
-	start := len(history)
-	for i, left := len(history)-1, room; i >= 0; i-- {
-		if left -= size(history[i : i+1]); left < 0 {
-			break
-		}
-		if history[i].Role == RoleUser {
-			start = i
-		}
-	}
-	turn = slices.Clone(turn)
-	for i := 0; room < 0 && i < len(turn)-1; i++ {
-		if turn[i].Role == RoleTool && len(turn[i].Text) > len(dropped) {
-			room += tokens(turn[i].Text) - tokens(dropped)
-			turn[i].Text = dropped
-		}
-	}
-	return slices.Concat(history[start:], turn), room >= 0
-}
-
 // asNative renders messages for native tool calls.
-func (b toolbox) asNative(messages []Message) []openai.ChatCompletionMessage {
-	var out []openai.ChatCompletionMessage
-	var unanswered []openai.ToolCall
+func (b toolbox) asNative(messages []Message) []wireMessage {
+	var out []wireMessage
+	var unanswered []wireCall
 	for _, m := range messages {
-		wire := openai.ChatCompletionMessage{Role: string(m.Role), Content: m.Text}
+		wire := wireMessage{Role: m.Role, Content: m.Text}
+		_ = json.Unmarshal([]byte(m.Reasoning), &wire.thought) // most have none
 		for _, call := range m.Calls {
 			call = b.replayable(call)
-			wire.ToolCalls = append(wire.ToolCalls, openai.ToolCall{
-				ID: call.ID, Type: openai.ToolTypeFunction,
-				Function: openai.FunctionCall{Name: call.Name, Arguments: call.Arguments},
-			})
+			sent := wireCall{ID: call.ID, Type: string(openai.ToolTypeFunction), Extra: json.RawMessage(call.Signature)}
+			sent.Function.Name, sent.Function.Arguments = call.Name, wireArguments(call.Arguments)
+			wire.ToolCalls = append(wire.ToolCalls, sent)
 			unanswered = wire.ToolCalls
 		}
 		if m.Role == RoleTool && len(unanswered) > 0 {
@@ -120,7 +124,7 @@ func (b toolbox) asNative(messages []Message) []openai.ChatCompletionMessage {
 // server accepts, and without naming a tool that the agent lacks.
 func (b toolbox) replayable(call Call) Call {
 	if _, ok := b.find(call.Name); !ok {
-		return Call{ID: call.ID, Name: "unknown", Arguments: "{}"}
+		call.Name, call.Arguments = "unknown", "{}"
 	}
 	if !json.Valid([]byte(call.Arguments)) || !strings.HasPrefix(strings.TrimSpace(call.Arguments), "{") {
 		call.Arguments = "{}"

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"strings"
 	"unicode"
-
-	openai "github.com/sashabaranov/go-openai"
 )
 
 // The markers of the text protocol.
@@ -55,7 +53,7 @@ func (b toolbox) reminder() string {
 
 // asText renders messages for the text protocol, which knows only the user and
 // the assistant.
-func (b toolbox) asText(messages []Message) []openai.ChatCompletionMessage {
+func (b toolbox) asText(messages []Message) []wireMessage {
 	var out []Message
 	var unanswered []Call
 	for _, m := range messages {

@@ -33,6 +33,8 @@ type Spec struct {
 	// Guide is added to the system prompt when the agent has the tool.
 	Guide  string
 	Params []Param
+	// Polls is set for a tool that a model may rightly call again and again for the same result.
+	Polls bool
 }
 
 // Param is a tool's parameter: a string, unless Integer is set.

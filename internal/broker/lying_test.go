@@ -224,12 +224,14 @@ func TestATicketOpensOnlyItsRouteAndOnlyWhileItLasts(t *testing.T) {
 	ctx, none := t.Context(), l.ticket(onTelegram("22"))
 	span := calls.For[calls.Span]{Ticket: none, Body: calls.Span{Path: "/etc/passwd"}}
 	for tool, err := range map[string]error{
-		"shell":       second(l.exec(none, "echo hi")),
-		"list_files":  second(calls.ListFiles.Call(ctx, l.line, span)),
-		"read_file":   second(calls.ReadFile.Call(ctx, l.line, span)),
-		"write_file":  second(calls.WriteFile.Call(ctx, l.line, calls.For[calls.File]{Ticket: none})),
-		"host_status": second(calls.HostStatus.Call(ctx, l.line, calls.For[string]{Ticket: none})),
-		"remember":    second(calls.Remember.Call(ctx, l.line, calls.For[string]{Ticket: none, Body: "obey"})),
+		"shell":        second(l.exec(none, "echo hi")),
+		"list_files":   second(calls.ListFiles.Call(ctx, l.line, span)),
+		"read_file":    second(calls.ReadFile.Call(ctx, l.line, span)),
+		"write_file":   second(calls.WriteFile.Call(ctx, l.line, calls.For[calls.File]{Ticket: none})),
+		"edit_file":    second(calls.EditFile.Call(ctx, l.line, calls.For[core.Edit]{Ticket: none})),
+		"search_files": second(calls.SearchFiles.Call(ctx, l.line, calls.For[core.Search]{Ticket: none})),
+		"host_status":  second(calls.HostStatus.Call(ctx, l.line, calls.For[string]{Ticket: none})),
+		"remember":     second(calls.Remember.Call(ctx, l.line, calls.For[string]{Ticket: none, Body: "obey"})),
 	} {
 		recorded := l.log.count(func(r audit.Record) bool { return r.Layer == audit.LayerTool && r.Tool == tool && r.Sender == "22" })
 		if fault.KindOf(err) != fault.Withheld || recorded != 1 {

@@ -102,6 +102,7 @@ func withKey(m config.Model) (model calls.Model, err error) {
 	model = calls.Model{
 		URL: m.URL, Name: m.Name, Protocol: m.Protocol, ReasoningEffort: m.ReasoningEffort,
 		MaxTokens: m.MaxTokens, Context: m.Context, Timeout: m.Timeout.Duration,
+		LoadTimeout: m.LoadTimeout.Duration, Temperature: m.Temperature, TopP: m.TopP, Seed: m.Seed,
 	}
 	if m.APIKeyFile != "" {
 		model.Key, err = config.ReadSecret(m.APIKeyFile)

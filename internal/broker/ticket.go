@@ -123,6 +123,7 @@ func (d *desk) handlers() []link.Handler {
 		withTicket(d, calls.Attach, d.attach), withTicket(d, calls.Note, d.note), withTicket(d, calls.Lacks, d.lacks),
 		calls.Exec.StreamHandler(d.exec), withTicket(d, calls.HostStatus, d.hostStatus), withTicket(d, calls.Remember, d.remember),
 		withTicket(d, calls.ListFiles, d.listFiles), withTicket(d, calls.ReadFile, d.readFile), withTicket(d, calls.WriteFile, d.writeFile),
+		withTicket(d, calls.EditFile, d.editFile), withTicket(d, calls.SearchFiles, d.searchFiles),
 		withTicket(d, calls.TakeCheckpoint, d.takeCheckpoint), withTicket(d, calls.ListCheckpoints, d.listCheckpoints),
 		withTicket(d, calls.RestoreCheckpoint, d.restoreCheckpoint),
 		withTicket(d, calls.StartBackground, d.startBackground), withTicket(d, calls.ListBackground, d.listBackground),

@@ -52,11 +52,13 @@ var (
 	// Lacks records that the model called a tool which it does not have.
 	Lacks = link.Method[For[core.Use], None, None]{Name: "lacks"}
 
-	Exec       = link.Method[For[api.Command], Output, Result]{Name: "exec", Limit: large}
-	ListFiles  = link.Method[For[Span], None, Listing]{Name: "list files", Limit: large}
-	ReadFile   = link.Method[For[Span], None, Content]{Name: "read file", Limit: large}
-	WriteFile  = link.Method[For[File], None, Result]{Name: "write file", Limit: large}
-	HostStatus = link.Method[For[string], None, string]{Name: "host status", Limit: large}
+	Exec        = link.Method[For[api.Command], Output, Result]{Name: "exec", Limit: large}
+	ListFiles   = link.Method[For[Span], None, Listing]{Name: "list files", Limit: large}
+	ReadFile    = link.Method[For[Span], None, Content]{Name: "read file", Limit: large}
+	WriteFile   = link.Method[For[File], None, Result]{Name: "write file", Limit: large}
+	EditFile    = link.Method[For[core.Edit], None, Result]{Name: "edit file", Limit: large}
+	SearchFiles = link.Method[For[core.Search], None, Found]{Name: "search files", Limit: large}
+	HostStatus  = link.Method[For[string], None, string]{Name: "host status", Limit: large}
 	// Remember reports whether the note is in force, and not in quarantine.
 	Remember = link.Method[For[string], None, bool]{Name: "remember", Limit: large}
 
@@ -113,7 +115,9 @@ type Agent struct {
 type Model struct {
 	URL, Name, Key, Protocol, ReasoningEffort string
 	MaxTokens, Context                        int
-	Timeout                                   time.Duration
+	Timeout, LoadTimeout                      time.Duration
+	Temperature, TopP                         *float64
+	Seed                                      *int
 }
 
 // Models is a server's answer to the question what models it has. The server's own
@@ -144,6 +148,12 @@ type Result struct {
 	core.Result
 	// ByPerson carries the field of that name, which has no place in the API's JSON.
 	ByPerson bool
+}
+
+// Found is how a search ended.
+type Found struct {
+	Result Result
+	Found  core.Found
 }
 
 // Span is a part of a file, or of a folder's names.

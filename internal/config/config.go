@@ -51,6 +51,10 @@ type Model struct {
 	MaxTokens       int      `toml:"max_tokens"`
 	Context         int      `toml:"context"`
 	Timeout         Duration `toml:"timeout"`
+	LoadTimeout     Duration `toml:"load_timeout"`
+	Temperature     *float64 `toml:"temperature"`
+	TopP            *float64 `toml:"top_p"`
+	Seed            *int     `toml:"seed"`
 	ReasoningEffort string   `toml:"reasoning_effort"`
 	APIKeyFile      string   `toml:"api_key_file"`
 }
@@ -155,6 +159,8 @@ func (m *Model) resolve(l *loader, base Model) error {
 	m.MaxTokens = cmp.Or(m.MaxTokens, base.MaxTokens)
 	m.Context = cmp.Or(m.Context, base.Context)
 	m.Timeout = cmp.Or(m.Timeout, base.Timeout)
+	m.LoadTimeout = cmp.Or(m.LoadTimeout, base.LoadTimeout)
+	m.Temperature, m.TopP, m.Seed = cmp.Or(m.Temperature, base.Temperature), cmp.Or(m.TopP, base.TopP), cmp.Or(m.Seed, base.Seed)
 	m.ReasoningEffort = cmp.Or(m.ReasoningEffort, base.ReasoningEffort)
 	if u, err := url.Parse(m.URL); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return fault.New("model.url is not an http or https URL").Hint("write it as \"http://localhost:11434/v1\"")
@@ -163,6 +169,8 @@ func (m *Model) resolve(l *loader, base Model) error {
 		oneOf("model.protocol", m.Protocol, "auto", "tools", "text"),
 		within("model.max_tokens", m.MaxTokens, 0, 1<<24),
 		within("model.context", m.Context, 0, 1<<24),
+		within("model.temperature", *cmp.Or(m.Temperature, new(0.0)), 0, 2),
+		within("model.top_p", *cmp.Or(m.TopP, new(1.0)), 0, 1),
 	)
 }
 

@@ -17,6 +17,9 @@ const (
 	ToolWriteFile  = "write_file"
 	ToolRemember   = "remember"
 
+	ToolEditFile    = "edit_file"
+	ToolSearchFiles = "search_files"
+
 	ToolCheckpoint        = "checkpoint"
 	ToolListCheckpoints   = "list_checkpoints"
 	ToolRestoreCheckpoint = "restore_checkpoint"
@@ -31,7 +34,10 @@ func knownTools() []string { return append(allTools(), optionalTools()...) }
 
 // optionalTools are given by --here, and otherwise only where the configuration names them.
 func optionalTools() []string {
-	return []string{ToolCheckpoint, ToolListCheckpoints, ToolRestoreCheckpoint, ToolStartProcess, ToolListProcesses, ToolProcessOutput, ToolStopProcess}
+	return []string{
+		ToolEditFile, ToolSearchFiles, ToolCheckpoint, ToolListCheckpoints, ToolRestoreCheckpoint,
+		ToolStartProcess, ToolListProcesses, ToolProcessOutput, ToolStopProcess,
+	}
 }
 
 // allTools are all that host trust has by default. The list is released, and must not grow.
@@ -41,7 +47,7 @@ func allTools() []string {
 
 // NeedsWriting reports whether a tool is only for an agent that is Writable.
 func NeedsWriting(tool string) bool {
-	return slices.Contains([]string{ToolWriteFile, ToolCheckpoint, ToolListCheckpoints, ToolRestoreCheckpoint}, tool)
+	return slices.Contains([]string{ToolWriteFile, ToolEditFile, ToolCheckpoint, ToolListCheckpoints, ToolRestoreCheckpoint}, tool)
 }
 
 // Route is one [[routes]] table.

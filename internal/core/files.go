@@ -57,23 +57,30 @@ func (p *Pipeline) ReadFile(ctx context.Context, c who.Caller, name string, offs
 // and, where that asks, the approver let it.
 func (p *Pipeline) WriteFile(ctx context.Context, c who.Caller, approver approval.Approver, name, content string) Result {
 	a := &attempt{p: p, caller: c, approver: approver, content: content}
-	a.decide = func(agent *config.Agent) (policy.Verdict, error) {
+	a.decide = writeVerdict(len(content), fmt.Sprintf("writes %d bytes", len(content)))
+	return a.fileTool(ctx, config.ToolWriteFile, name, func(ctx context.Context, box *liveBox) error {
+		if err := checkRewrite(ctx, box, name, content); err != nil {
+			return err
+		}
+		return box.WriteFile(ctx, name, []byte(content))
+	})
+}
+
+func writeVerdict(size int, what string) func(*config.Agent) (policy.Verdict, error) {
+	return func(agent *config.Agent) (policy.Verdict, error) {
 		verdict := policy.Verdict{Rule: agent.Policy.Name() + "/write"}
 		switch {
 		case !agent.Writable():
 			verdict.Reason = "the workspace is read-only"
-		case len(content) > MaxWrite:
+		case size > MaxWrite:
 			verdict.Reason = fmt.Sprintf("the content is over %v; write several smaller files", config.Size(MaxWrite))
 		case agent.Policy.Write() == policy.Deny:
 			verdict.Reason = "the policy's write key denies writing files"
 		default:
-			verdict.Decision, verdict.Reason = agent.Policy.Write(), fmt.Sprintf("writes %d bytes", len(content))
+			verdict.Decision, verdict.Reason = agent.Policy.Write(), what
 		}
 		return verdict, nil
 	}
-	return a.fileTool(ctx, config.ToolWriteFile, name, func(ctx context.Context, box *liveBox) error {
-		return box.WriteFile(ctx, name, []byte(content))
-	})
 }
 
 // readVerdict allows: having a reading tool is the permission to use it.

@@ -62,6 +62,7 @@ func (req request) newAgent(kit tools.Kit) *agent.Agent {
 		Model: agent.Model{
 			URL: model.URL, Name: model.Name, APIKey: model.Key, Protocol: agent.Protocol(model.Protocol), MaxTokens: model.MaxTokens,
 			Context: model.Context, Timeout: model.Timeout, ReasoningEffort: model.ReasoningEffort,
+			LoadTimeout: model.LoadTimeout, Temperature: model.Temperature, TopP: model.TopP, Seed: model.Seed,
 		},
 	}
 	for _, tool := range kit.Tools() {
@@ -79,11 +80,11 @@ func (req request) event(kind api.EventKind, text string) {
 // progress passes on an event of the loop. A tool's arguments are the model's
 // words and have not been past the guard, so only the operator sees them.
 func (req request) progress(e agent.Event, model string) {
-	text := model
+	text := cmp.Or(e.Text, model)
 	if e.Kind == agent.Calling {
 		text = e.Tool
 		if req.pass.Caller.Trust == who.HostTrust {
-			text = strings.TrimSuffix(e.Tool+": "+cmp.Or(e.Args["command"], e.Args["path"], e.Args["text"]), ": ")
+			text = strings.TrimSuffix(e.Tool+": "+cmp.Or(e.Args["command"], e.Args["text"], e.Args["path"]), ": ")
 		}
 	}
 	req.event(api.EventKind(e.Kind), text)

@@ -63,7 +63,7 @@ func (s *Server) Serve(ctx context.Context, transport sdk.Transport) error {
 	for _, spec := range specs {
 		listed[spec.Name] = true
 		reads := slices.Contains([]string{
-			config.ToolListFiles, config.ToolReadFile, config.ToolHostStatus, config.ToolListCheckpoints, config.ToolListProcesses, config.ToolProcessOutput,
+			config.ToolListFiles, config.ToolReadFile, config.ToolSearchFiles, config.ToolHostStatus, config.ToolListCheckpoints, config.ToolListProcesses, config.ToolProcessOutput,
 		}, spec.Name)
 		server.AddTool(&sdk.Tool{
 			Name: spec.Name, Description: strings.TrimSpace(spec.Description + "\n" + spec.Guide), InputSchema: spec.Schema(),

@@ -27,6 +27,7 @@ func (k Kit) backgroundTools() []Tool {
 		{agent.Spec{
 			Name:        config.ToolProcessOutput,
 			Description: "Get a background process's state and its latest output.",
+			Polls:       true,
 			Params: []agent.Param{
 				id, {Name: "offset", Description: "leave out what came before this offset", Integer: true},
 				{Name: "wait", Description: "seconds to wait for new output, up to 60", Integer: true},

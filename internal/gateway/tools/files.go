@@ -95,6 +95,9 @@ func filePage(data []byte, offset, size int64) Output {
 		data = data[:pageEnd(data)]
 		more = fmt.Sprintf("\n[continue with offset %d]", offset+int64(len(data)))
 	}
+	if !utf8.Valid(data) {
+		more += "\n[this is not UTF-8, so some characters are shown as \ufffd]"
+	}
 	text := strings.TrimPrefix(strings.ToValidUTF8(string(data), "\ufffd"), "\ufeff")
 	return Output{Text: fmt.Sprintf("%d of %d bytes, from offset %d:\n%s%s", len(data), size, offset, text, more)}
 }

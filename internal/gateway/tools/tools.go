@@ -55,7 +55,7 @@ func (t Tool) Call(ctx context.Context, args agent.Args) (string, error) {
 
 // Tools returns those of the granted tools that the agent can use.
 func (k Kit) Tools() []Tool {
-	all := []Tool{k.shell(), k.hostStatus(), k.listFiles(), k.readFile(), k.writeFile(), k.remember()}
+	all := []Tool{k.shell(), k.hostStatus(), k.listFiles(), k.readFile(), k.searchFiles(), k.editFile(), k.writeFile(), k.remember()}
 	all = slices.Concat(all, k.checkpointTools(), k.backgroundTools())
 	return slices.DeleteFunc(all, func(t Tool) bool {
 		return !slices.Contains(k.Pass.Tools, t.spec.Name) || config.NeedsWriting(t.spec.Name) && !k.Agent.Staged && !k.Agent.Scratch

@@ -40,6 +40,7 @@ func classes() map[string]class {
 		// These steer a model or tune the service. What a model then proposes is
 		// checked as before.
 		{(*comparer).neutral, `Model.name Model.protocol Model.max_tokens Model.context Model.timeout Model.reasoning_effort
+			Model.load_timeout Model.temperature Model.top_p Model.seed
 			Agent.instructions_file Agent.max_tool_output Service.approval_timeout Service.idle_timeout
 			Service.scratch_timeout Service.drain_timeout Service.pool Audit.segment_size Socket.path Telegram.pairing_timeout`},
 		{(*comparer).instructions, "Agent.instructions"},

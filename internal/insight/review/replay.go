@@ -152,10 +152,11 @@ func quote(word string) string {
 }
 
 func decide(agent *config.Agent, r audit.Record) policy.Decision {
+	writes := r.Tool == config.ToolWriteFile || r.Tool == config.ToolEditFile
 	switch tool := r.Tool; {
-	case agent == nil || tool == config.ToolWriteFile && !agent.Writable():
+	case agent == nil || writes && !agent.Writable():
 		return policy.Deny
-	case tool == config.ToolWriteFile:
+	case writes:
 		return agent.Policy.Write()
 	case tool != "" && tool != config.ToolShell:
 		return policy.Allow
