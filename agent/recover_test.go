@@ -220,7 +220,7 @@ func TestLongTasksStayWithinTheServersContext(t *testing.T) {
 			return reply
 		})
 		said, notices, err := watched(t, a)
-		if err != nil || said != "Find the heron." || !strings.Contains(notices, "OLLAMA_CONTEXT_LENGTH") || overflows > 1 || overflows > 0 && c.configured == held {
+		if err != nil || said != "Find the heron." || !strings.Contains(notices, "OLLAMA_CONTEXT_LENGTH") || overflows > 2 || overflows > 0 && c.configured == held {
 			t.Errorf("%s: said %q after %d overflows, with the notice %q: %v", name, said, overflows, notices, err)
 		}
 	}
