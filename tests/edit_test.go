@@ -40,7 +40,7 @@ func TestEditFileKeepsTheOtherBytes(t *testing.T) {
 	harness.WantAll(t, edit("dos.txt"), "replaced")
 	harness.WantAll(t, edit("dos.txt"), "not in the file")
 	harness.WantAll(t, edit("latin.txt"), "not UTF-8")
-	harness.WantAll(t, edit(in.Write("outside.txt", "one\ntwo")), "denied: ")
+	harness.WantAll(t, edit(in.Write("outside.txt", "one\ntwo")), "no such file")
 	harness.WantAll(t, useTool(t, in, model, "read_file", `{"path":"latin.txt"}`), "not UTF-8")
 	harness.WantAll(t, useTool(t, in, model, "write_file", `{"path":"latin.txt","content":"caf\ufffd"}`), "not UTF-8")
 	in.Run("exec", "--", "sh", "-c", "stat -c %a dos.txt; cat dos.txt latin.txt").Want(t, 0, "750\n\ufeff1\r\n2\r\nthreeone\ncaf\xe9\n")
@@ -74,7 +74,7 @@ func TestSearchFiles(t *testing.T) {
 	found := useTool(t, in, model, "search_files", `{"text":"HERON"}`)
 	harness.WantAll(t, found, "2 matches", "skipped as binary", "\na/b/é.txt:2: A Heron.\nheron.md")
 	harness.WantAll(t, useTool(t, in, model, "search_files", `{"text":"egret","path":"many"}`), "many:1: egret", "not all is shown")
-	harness.WantAll(t, useTool(t, in, model, "search_files", fmt.Sprintf(`{"text":"heron","path":%q}`, outside)), "denied: ")
+	harness.WantAll(t, useTool(t, in, model, "search_files", fmt.Sprintf(`{"text":"heron","path":%q}`, outside)), "no such file")
 	if !slices.ContainsFunc(eventsNamed(in, "started"), func(r harness.Record) bool { return r.Command == "search_files . HERON" }) {
 		t.Errorf("no record in %+v", in.Audit())
 	}

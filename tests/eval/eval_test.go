@@ -121,7 +121,11 @@ func supervisor(_ *testing.T, r trial) (harness.Output, []string) {
 
 // mini has no notion of an answer, so its submission and any one of its model's replies count.
 func mini(t *testing.T, r trial) (harness.Output, []string) {
-	r.Env = append(r.Env, "PATH="+harness.NeedSDK(t, "AGENT_MINI")+":/usr/local/bin:/usr/bin:/bin")
+	folder := os.Getenv("AGENT_MINI")
+	if folder == "" {
+		t.Skip("mini-swe-agent is not installed; see make eval")
+	}
+	r.Env = append(r.Env, "PATH="+folder+":/usr/local/bin:/usr/bin:/bin")
 	end := r.here("run", "--", "env", "OPENAI_API_BASE=http://model.internal/v1", "OPENAI_API_KEY=none",
 		"MSWEA_CONFIGURED=1", "MSWEA_COST_TRACKING=ignore_errors", "LITELLM_LOCAL_MODEL_COST_MAP=True",
 		"sh", "-c", `mini -o /tmp/mini.json "$@" >&2; cat /tmp/mini.json`, "mini",
