@@ -93,29 +93,45 @@ func Open(dir string, o Options) (*Log, error) {
 // Append adds a record, which is on disk when it returns nil. Concurrent calls
 // share one sync.
 func (l *Log) Append(r Record) error {
-	return l.append(r, true)
+	number, err := l.append(r)
+	if err != nil {
+		return err
+	}
+	return l.sync(number)
 }
 
 // AppendUnsynced adds a record that survives the death of the process at once,
 // and a power cut after the next Append, a fraction of a second, or Close.
 func (l *Log) AppendUnsynced(r Record) error {
-	return l.append(r, false)
+	_, err := l.append(r)
+	return err
 }
 
-func (l *Log) append(r Record, durable bool) error {
+// AppendAhead is Append in two steps, so that other work can begin between them.
+// The record is on disk once sync has returned nil.
+func (l *Log) AppendAhead(r Record) (sync func() error, _ error) {
+	number, err := l.append(r)
+	if err != nil {
+		return nil, err
+	}
+	return func() error { return l.sync(number) }, nil
+}
+
+// append returns the number of its write.
+func (l *Log) append(r Record) (number uint64, err error) {
 	if r.Event == "" {
-		return errors.New("an audit record needs an event")
+		return 0, errors.New("an audit record needs an event")
 	}
 	r = clean(r, l.options.Redact, l.options.RedactWords)
-	var number uint64
-	err := l.change(func() error {
+	err = l.change(func() error {
 		err := l.write(r)
 		number = l.written
 		return err
 	})
-	if err != nil || !durable {
-		return err
-	}
+	return number, err
+}
+
+func (l *Log) sync(number uint64) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.explain(l.awaitSync(number))

@@ -34,8 +34,8 @@ type checked struct {
 	watch   *watch
 	execs   atomic.Int64 // so far
 	denials denials
-	work    sync.WaitGroup // answers under way
-	reports sync.WaitGroup // calls of Ended
+	work    crew // answers under way
+	reports crew // calls of Ended
 
 	// The gate's mu guards these.
 	first    []allowed // Command.Programs, until init executes them
@@ -45,8 +45,9 @@ type checked struct {
 }
 
 type allowed struct {
-	id   int
-	plan *execs.Plan
+	id      int
+	plan    *execs.Plan
+	confirm func() error
 }
 
 // admit checks a command's own programs. That is done before init hears of
@@ -67,7 +68,7 @@ func (g *gate) admit(ctx context.Context, tag uint32, cmd *Command) (*checked, e
 			c.finish()
 			return nil, cmp.Or(ctx.Err(), fmt.Errorf("%w: %s", ErrDenied, cmp.Or(verdict.Message, plan.Refusal, program.Path)))
 		}
-		c.first = append(c.first, allowed{id, plan})
+		c.first = append(c.first, allowed{id, plan, verdict.Confirm})
 	}
 	return c, nil
 }
@@ -86,7 +87,7 @@ func (c *checked) finish() {
 	delete(g.commands, c.tag)
 	g.mu.Unlock()
 	c.cancel()
-	c.work.Wait()
+	c.work.dismiss()
 	g.mu.Lock()
 	for _, k := range c.children {
 		g.forget(k, EndUnknown)
@@ -96,7 +97,7 @@ func (c *checked) finish() {
 		never.plan.Close()
 		c.ended(ExecEnd{ID: never.id, How: EndFailed})
 	}
-	c.reports.Wait()
+	c.reports.dismiss()
 }
 
 func (c *checked) ended(end ExecEnd) { c.reports.Go(func() { c.checker.Ended(end) }) }
@@ -138,22 +139,24 @@ func (c *checked) take(call *wire.Call, parent int) {
 	held := g.hold(c, call, request.Size(), func() {
 		defer plan.Close()
 		waiting := func() bool { return call.Waiting(g.listener) }
-		caller, err := execs.Identify(thread)
+		traced, err := g.traced(thread)
 		// While it waits, its number has not passed to another: all that was read is its own.
 		if err != nil || !waiting() || c.denials.has(thread, plan) {
 			call.Fail(g.listener, unix.EACCES)
 			return
 		}
-		if caller.Traced {
+		if traced {
 			plan.Refusal = "a program cannot be checked while a debugger traces the process that starts it; attach to it once it runs"
 		}
 		id, verdict := c.decide(plan, parent, waiting)
 		if verdict.Allow {
-			_ = c.run(call, allowed{id, plan}) // the Checker and the caller are told
+			_ = c.run(call, allowed{id, plan, verdict.Confirm}) // the Checker and the caller are told
 			return
 		}
 		c.denials.add(thread, plan)
-		execs.Tell(caller.Process, verdict.Message, waiting)
+		if caller, err := execs.Identify(thread); err == nil {
+			execs.Tell(caller.Process, verdict.Message, waiting)
+		}
 		call.Fail(g.listener, unix.EACCES)
 	})
 	if !held {
@@ -209,7 +212,17 @@ func (c *checked) run(call *wire.Call, a allowed) error {
 			return nil
 		}
 	}
-	err := execs.Follow(call, c.gate.listener, func(t execs.Tracee) bool {
+	var unconfirmed error
+	meanwhile := func() {
+		if a.confirm != nil {
+			unconfirmed = a.confirm()
+		}
+	}
+	err := execs.Follow(call, c.gate.listener, meanwhile, func(t execs.Tracee) bool {
+		if unconfirmed != nil {
+			execs.Tell(t.Pid, unconfirmed.Error(), func() bool { return true })
+			return false
+		}
 		tag := wire.Tag{Command: c.tag, Exec: uint32(a.id)}
 		// The tag comes first, since a loader runs during the proof.
 		if unix.Prlimit(t.Pid, unix.RLIMIT_LOCKS, tag.Limit(), nil) != nil || !weakened("proof") && !a.plan.Prove(t) {
@@ -221,6 +234,8 @@ func (c *checked) run(call *wire.Call, a allowed) error {
 	})
 	switch {
 	case err == nil:
+	case unconfirmed != nil:
+		c.ended(ExecEnd{ID: a.id, How: EndFailed})
 	case errors.Is(err, execs.ErrKilled):
 		c.ended(ExecEnd{ID: a.id, How: EndChanged})
 	default:

@@ -36,6 +36,14 @@ func (n *notary) Check(_ context.Context, exec Exec) Verdict {
 	defer n.mu.Unlock()
 	n.execs[exec.ID] = exec
 	words := exec.Chain[len(exec.Chain)-1].Argv
+	if slices.Contains(words, "confirm") {
+		return Verdict{Allow: true, Confirm: func() error {
+			if !n.Await(context.Background(), exec.ID).Allow {
+				return errors.New("not confirmed")
+			}
+			return nil
+		}}
+	}
 	return Verdict{Allow: !slices.Contains(words, "deny"), Pending: slices.Contains(words, "ask"), Message: "not this" + exec.Refusal}
 }
 
@@ -219,6 +227,28 @@ func TestWhatChangesDuringItsCheckIsKilled(t *testing.T) {
 		if changed := c.change != ":"; changed != (code == "137") || changed != (n.ends[2].How == EndChanged) ||
 			changed != strings.Contains(out, "changed while") || changed == strings.HasSuffix(out, "ask") {
 			t.Errorf("%v: %q, %s, %+v", c, out, code, n.ends)
+		}
+	}
+}
+
+func TestNothingOfAProgramRunsUntilItIsConfirmed(t *testing.T) {
+	s := start(t, Spec{CheckExecs: true, Env: []string{"LD=" + loader(t)}})
+	for _, exec := range []string{"touch", "$LD /usr/bin/touch"} {
+		for _, yes := range []bool{true, false} {
+			made := func() bool {
+				_, result := run(t, s, newNotary().script("sleep 0.05; rm /tmp/confirm"))
+				return result.ExitCode == 0
+			}
+			n := newNotary()
+			k := talk(t, s, n.script("cd /tmp; echo up; out=$("+exec+" confirm 2>&1); echo $? $out"))
+			<-n.asked
+			early := made()
+			n.answers <- yes
+			out := k.hear(t)
+			k.wait(t)
+			if early || made() != yes || yes != (out == "0") || yes == (out == "137 not confirmed") || yes == (n.ends[2].How == EndFailed) {
+				t.Errorf("%s, confirmed %v: early %v, %q, %+v", exec, yes, early, out, n.ends)
+			}
 		}
 	}
 }

@@ -58,6 +58,11 @@ type Verdict struct {
 	Pending bool
 	// Message is written, as a line, to the standard error of a denied caller.
 	Message string
+	// Confirm, if set on an exec that is allowed, has the last word. It is called
+	// while the kernel loads the program, so that slow work overlaps with that. On
+	// an error the process is told, and killed before the program's first instruction.
+	// It is not called if the caller has gone.
+	Confirm func() error
 }
 
 // ExecEnd says what became of an exec that was allowed.
@@ -78,7 +83,7 @@ const (
 	EndUnknown Ending = "unknown"
 	// EndReplaced means that its process went on to execute another program.
 	EndReplaced Ending = "replaced"
-	// EndFailed means that it never ran: the kernel refused, or the caller died.
+	// EndFailed means that it never ran: the kernel or Confirm refused, or the caller died.
 	EndFailed Ending = "failed"
 	// EndChanged means that it could not be proved to be what was checked, and
 	// was killed before its first instruction.

@@ -27,6 +27,7 @@ const maxLoading = 8
 type gate struct {
 	s        *Sandbox
 	listener int
+	debug    bool // commands may trace one another
 	root     execs.Root
 	poller   *poller
 	held     atomic.Int64
@@ -124,6 +125,16 @@ func (g *gate) hold(c *checked, call *wire.Call, size int, answer func()) bool {
 		answer()
 	})
 	return true
+}
+
+// traced reports whether a debugger in the sandbox has the thread. One from
+// outside makes the proof fail.
+func (g *gate) traced(thread int) (bool, error) {
+	if !g.debug {
+		return false, nil
+	}
+	caller, err := execs.Identify(thread)
+	return caller.Traced, err
 }
 
 // rename shows a rename to init first, as if that had the listener.

@@ -94,6 +94,7 @@ func (s *Sandbox) build(ctx context.Context, spec *Spec, layout *wire.Layout) er
 		err = launchErr
 	}
 	if err == nil && s.gate != nil {
+		s.gate.debug = spec.Debug
 		err = s.gate.open()
 	}
 	if err != nil {

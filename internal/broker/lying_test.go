@@ -41,6 +41,10 @@ func (l *memoryLog) Append(r audit.Record) error {
 	return nil
 }
 
+func (l *memoryLog) AppendAhead(r audit.Record) (func() error, error) {
+	return func() error { return nil }, l.Append(r)
+}
+
 func (l *memoryLog) AppendUnsynced(r audit.Record) error { return l.Append(r) }
 
 func (l *memoryLog) count(match func(audit.Record) bool) int {

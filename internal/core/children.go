@@ -3,6 +3,7 @@ package core
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -221,15 +222,25 @@ func (cs *children) ask(ctx context.Context, c *child) runner.Verdict {
 			return cs.deny(c, StatusDenied, audit.LayerPolicy, "the configuration changed while the program waited; start it again")
 		}
 	}
-	return cs.start(ctx, c)
+	verdict := cs.start(ctx, c)
+	if !verdict.Allow {
+		return verdict
+	}
+	if err := verdict.Confirm(); err != nil { // now, since ctx ends with the question
+		cs.Ended(runner.ExecEnd{ID: c.exec.ID, How: runner.EndFailed})
+		return runner.Verdict{Message: err.Error()}
+	}
+	return runner.Verdict{Allow: true}
 }
 
-// start lets a child run once its record is on disk.
+// start lets a child run once its record is on disk. The kernel loads the program
+// meanwhile, and the sandbox holds it before its first instruction.
 func (cs *children) start(ctx context.Context, c *child) runner.Verdict {
 	r := c.record
 	r.Event = audit.EventStarted
-	if err := c.p.Record(c.caller, r); err != nil {
-		return cs.refused(c, err.Error())
+	sync, err := c.p.options.Log.AppendAhead(c.caller.Stamp(r))
+	if err != nil {
+		return cs.refused(c, unrecorded(err).Error())
 	}
 	started := startedChild{record: audit.Record{ID: r.ID, Parent: r.Parent, Command: c.brief(), Decision: r.Decision, Rule: r.Rule}, at: time.Now()}
 	if cs.longLived {
@@ -239,17 +250,23 @@ func (cs *children) start(ctx context.Context, c *child) runner.Verdict {
 	cs.running[c.exec.ID] = started
 	cs.mu.Unlock()
 	cs.passDown(c)
-	revoked := ctx.Err() != nil // while the record went to disk
-	if now := c.p.current.Load(); now != c.rules.gen && !revoked {
-		agent, err := now.config.AgentOf(c.caller)
-		revoked = err != nil || !started.stillAllowed(agent, Environment(agent))
-	}
-	if revoked {
-		cs.Ended(runner.ExecEnd{ID: c.exec.ID, How: runner.EndFailed})
-		return runner.Verdict{}
-	}
-	return runner.Verdict{Allow: true}
+	return runner.Verdict{Allow: true, Confirm: func() error {
+		if err := sync(); err != nil {
+			return errors.New(cs.refused(c, unrecorded(err).Error()).Message)
+		}
+		revoked := ctx.Err() != nil // while the record went to disk
+		if now := c.p.current.Load(); now != c.rules.gen && !revoked {
+			agent, err := now.config.AgentOf(c.caller)
+			revoked = err != nil || !started.stillAllowed(agent, Environment(agent))
+		}
+		if revoked {
+			return errRevokedChild
+		}
+		return nil
+	}}
 }
+
+var errRevokedChild = errors.New("supervisor: did not run the program, since it was revoked while it was recorded")
 
 // passDown leaves what was approved for a child, or above it, to the programs that it starts.
 func (cs *children) passDown(c *child) {

@@ -25,6 +25,8 @@ type Recorder interface {
 	// Append returns once the record is on disk.
 	Append(audit.Record) error
 	AppendUnsynced(audit.Record) error
+	// AppendAhead leaves the wait for the disk to sync.
+	AppendAhead(audit.Record) (sync func() error, _ error)
 }
 
 // Options holds what a Pipeline needs beside its configuration.
@@ -126,7 +128,11 @@ func (p *Pipeline) Close() error {
 
 // Record writes an event of the caller's to the audit log, durably.
 func (p *Pipeline) Record(c who.Caller, r audit.Record) error {
-	if err := p.options.Log.Append(c.Stamp(r)); err != nil {
+	return unrecorded(p.options.Log.Append(c.Stamp(r)))
+}
+
+func unrecorded(err error) error {
+	if err != nil {
 		return fmt.Errorf("cannot write the audit log, so nothing was done: %w", err)
 	}
 	return nil

@@ -36,6 +36,10 @@ func (l *memoryLog) Append(r audit.Record) error {
 	return l.err
 }
 
+func (l *memoryLog) AppendAhead(r audit.Record) (func() error, error) {
+	return func() error { return nil }, l.Append(r)
+}
+
 func (l *memoryLog) AppendUnsynced(r audit.Record) error { return l.Append(r) }
 
 func (l *memoryLog) events() (events []audit.Event) {

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/links"
@@ -34,6 +35,11 @@ func Environment(agent *config.Agent) policy.Environment {
 		return env
 	}
 	folders := slices.Concat(filepath.SplitList(configured), []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"})
+	leadingIn := sync.OnceValue(func() []string {
+		return slices.DeleteFunc(slices.Clone(folders), func(folder string) bool {
+			return len(links.Toward(hostPath(agent, "", path.Join(folder, "-"))).In(agent.Workdir())) == 0
+		})
+	})
 	env.LookPath = func(name string) (string, bool) {
 		for _, folder := range folders {
 			inside := path.Join(folder, name)
@@ -53,19 +59,23 @@ func Environment(agent *config.Agent) policy.Environment {
 				return steps[i], true
 			}
 		}
-		return unbuilt(agent, folders, name)
+		return unbuilt(agent, folders, leadingIn, name)
 	}
 	return env
 }
 
 // unbuilt finds a link to a program that the real workspace lacks. The session may
 // have made it, so the link's own path must not pass for an installed program.
-func unbuilt(agent *config.Agent, folders []string, name string) (string, bool) {
+// leadingIn gives the folders that are themselves links into the workspace.
+func unbuilt(agent *config.Agent, folders []string, leadingIn func() []string, name string) (string, bool) {
 	if !agent.SamePath {
 		return "", false
 	}
 	for _, folder := range folders {
 		if file := hostPath(agent, "", path.Join(folder, name)); file != "" && !config.Inside(file, agent.Workdir()) {
+			if _, err := links.Look(file); err != nil && !slices.Contains(leadingIn(), folder) {
+				continue
+			}
 			if steps := links.Toward(file).In(agent.Workdir()); len(steps) > 0 {
 				return steps[len(steps)-1], true
 			}

@@ -65,13 +65,27 @@ func (l *lazyLog) open() (*audit.Log, error) {
 }
 
 func (l *lazyLog) Append(r audit.Record) error {
-	log, err := l.open()
-	if err == nil {
-		start := time.Now()
-		err = log.Append(core.NamePeople(l.config(), r))
-		l.metrics.Synced(time.Since(start))
+	sync, err := l.AppendAhead(r)
+	if err != nil {
+		return err
 	}
-	return l.counted(err)
+	return sync()
+}
+
+func (l *lazyLog) AppendAhead(r audit.Record) (func() error, error) {
+	log, err := l.open()
+	if err != nil {
+		return nil, l.counted(err)
+	}
+	start := time.Now()
+	sync, err := log.AppendAhead(r)
+	if err != nil {
+		return nil, l.counted(err)
+	}
+	return func() error {
+		defer func() { l.metrics.Synced(time.Since(start)) }()
+		return l.counted(sync())
+	}, nil
 }
 
 func (l *lazyLog) AppendUnsynced(r audit.Record) error {

@@ -101,7 +101,7 @@ func TestBothRunnersBehaveAlike(t *testing.T) {
 	}
 }
 
-// allButID holds each exec, and then denies id.
+// allButID holds each exec, and then denies id. It allows cat and uname at once, and confirms cat alone.
 type allButID struct {
 	mu    sync.Mutex
 	words map[int][]string
@@ -112,6 +112,9 @@ func (c *allButID) Check(_ context.Context, exec Exec) Verdict {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.words[exec.ID] = exec.Chain[0].Argv
+	if program := exec.Chain[0].Argv[0]; program == "cat" || program == "uname" {
+		return Verdict{Allow: true, Confirm: func() error { return map[string]error{"uname": errors.New("unconfirmed")}[program] }}
+	}
 	return Verdict{Pending: true}
 }
 
@@ -132,11 +135,12 @@ func TestExecsAreCheckedAcrossTheLine(t *testing.T) {
 	check(t, err)
 	var out strings.Builder
 	checker := &allButID{words: map[int][]string{}}
-	command := sh("/bin/echo odd\xff; cat; id")
+	command := sh("/bin/echo odd\xff; cat; uname; id")
 	command.Checker, command.Stdin, command.Stdout, command.Stderr = checker, strings.NewReader("in\n"), &out, &out
 	_, err = box.Run(t.Context(), command)
 	if err != nil || !strings.HasPrefix(out.String(), "odd\xff\nin\n") || !strings.Contains(out.String(), "not that") ||
-		checker.words[2][1] != "odd\xff" || checker.ended != 3 {
+		checker.words[2][1] != "odd\xff" || checker.ended != 4 ||
+		!strings.Contains(out.String(), "unconfirmed") || strings.Contains(out.String(), "Linux") {
 		t.Errorf("output %q, checked %v, %d ended, %v", out.String(), checker.words, checker.ended, err)
 	}
 	command.Programs = []Program{{Path: "/usr/bin/id", Argv: []string{"id"}}}
@@ -190,7 +194,7 @@ func TestNoFieldIsLeftBehind(t *testing.T) {
 		reflect.TypeFor[Terminal](): "Rows Cols Resize Type",
 		reflect.TypeFor[Exec]():     "ID Parent Dir Chain Refusal",
 		reflect.TypeFor[Image]():    "Path File Argv Loaded",
-		reflect.TypeFor[Verdict]():  "Allow Pending Message",
+		reflect.TypeFor[Verdict]():  "Allow Pending Message Confirm",
 	} {
 		for _, field := range reflect.VisibleFields(kind) {
 			if !slices.Contains(strings.Fields(carried), field.Name) {

@@ -25,8 +25,9 @@ var (
 type Tracee struct{ Pid int }
 
 // Follow lets a held exec go on, traces it, and lets the new program run only if
-// accept says so. Should this process die meanwhile, the kernel kills the tracee.
-func Follow(call *wire.Call, listener int, accept func(Tracee) bool) error {
+// accept says so. meanwhile is called before that, as the kernel loads the program.
+// Should this process die at any point, the kernel kills the tracee.
+func Follow(call *wire.Call, listener int, meanwhile func(), accept func(Tracee) bool) error {
 	runtime.LockOSThread() // a tracer is a thread
 	defer runtime.UnlockOSThread()
 	if !call.Waiting(listener) { // its number may be another's by now
@@ -43,6 +44,7 @@ func Follow(call *wire.Call, listener int, accept func(Tracee) bool) error {
 	// So that it stops after an exec that fails too. If this fails, it is dead.
 	_ = ptrace(unix.PTRACE_INTERRUPT, int(call.Pid), 0)
 	call.Allow(listener)
+	meanwhile()
 
 	pid, status := nextStop()
 	switch {
