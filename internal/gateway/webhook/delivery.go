@@ -8,9 +8,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"mime"
 	"mime/multipart"
 	"net/http"
+	"net/url"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -23,7 +26,9 @@ const maxParts = 100
 // A delivery is one event.
 type delivery struct {
 	// id is the same when the event is delivered again.
-	id    string
+	id string
+	// event is the sender's name for what happened, or "".
+	event string
 	text  string
 	files []api.Attachment
 }
@@ -32,15 +37,16 @@ type delivery struct {
 // its content. A signature covers only the body, so whoever has seen one signed
 // request could repeat it under any headers.
 func readDelivery(r *http.Request, authenticHeaders bool) (d delivery, err error) {
+	d.event = eventName(r)
 	body, err := io.ReadAll(r.Body)
 	if err == nil {
 		err = d.read(r.Header.Get("Content-Type"), body)
 	}
-	if err == nil && d.text == "" && d.files == nil {
+	if err == nil && d.text == "" && d.files == nil && !d.ping() {
 		err = errors.New("it is empty")
 	}
 	if err != nil {
-		return d, fault.Errorf("cannot read the delivery: %w", err).Hint("send text or JSON in UTF-8, a file, or a multipart form")
+		return d, fault.Errorf("cannot read the delivery: %w", err).Hint("send text or JSON in UTF-8, a file, or a form")
 	}
 	name := cmp.Or(r.Header.Get("Idempotency-Key"), r.Header.Get("X-Delivery-Id"), r.Header.Get("X-Github-Delivery"), r.Header.Get("Webhook-Id"))
 	sum := sha256.New()
@@ -51,7 +57,7 @@ func readDelivery(r *http.Request, authenticHeaders bool) (d delivery, err error
 		fmt.Fprintf(sum, "named %s", name)
 	default:
 		// Not the body, since a form gets a new boundary each time it is sent.
-		fmt.Fprintf(sum, "content %q", d.text)
+		fmt.Fprintf(sum, "content %s%q", d.event, d.text)
 		for _, file := range d.files {
 			fmt.Fprintf(sum, " %q %x", file.Name, sha256.Sum256(file.Data))
 		}
@@ -71,8 +77,34 @@ func (d *delivery) read(contentType string, body []byte) error {
 		d.files = []api.Attachment{{Name: "delivery." + extension, Data: body}}
 	default:
 		d.text = strings.TrimSpace(strings.TrimPrefix(string(body), "\ufeff"))
+		if kind == "application/x-www-form-urlencoded" {
+			d.text = decodeForm(d.text)
+		}
 	}
 	return nil
+}
+
+// decodeForm returns a form's fields, or the JSON that GitHub sends as its only one.
+// What is no form is returned as it is, since curl -d gives that type to any text.
+func decodeForm(text string) string {
+	form, err := url.ParseQuery(text)
+	if err != nil || strings.ContainsAny(text, " \n\"") || !strings.Contains(text, "=") {
+		return text
+	}
+	var fields []string
+	for _, name := range slices.Sorted(maps.Keys(form)) {
+		for _, value := range form[name] {
+			fields = append(fields, name+": "+value)
+		}
+	}
+	decoded := strings.Join(fields, "\n")
+	if len(fields) == 1 {
+		decoded = strings.TrimPrefix(decoded, "payload: ")
+	}
+	if !utf8.ValidString(decoded) {
+		return text
+	}
+	return decoded
 }
 
 func (d *delivery) readForm(form *multipart.Reader) error {

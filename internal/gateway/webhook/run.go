@@ -20,7 +20,7 @@ import (
 // receipt answers a delivery. That of a finished one is also what is stored.
 type receipt struct {
 	ID string `json:"id"`
-	// Status is "accepted", "answered" or "failed".
+	// Status is "accepted", "answered", "failed" or, for a ping, "ignored".
 	Status   string        `json:"status"`
 	Repeated bool          `json:"repeated,omitempty"`
 	Answer   string        `json:"answer,omitempty"`
@@ -28,7 +28,9 @@ type receipt struct {
 }
 
 func (r receipt) write(w http.ResponseWriter) {
-	status := map[string]int{"accepted": http.StatusAccepted, "answered": http.StatusOK, "failed": http.StatusInternalServerError}[r.Status]
+	status := map[string]int{
+		"accepted": http.StatusAccepted, "answered": http.StatusOK, "ignored": http.StatusOK, "failed": http.StatusInternalServerError,
+	}[r.Status]
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(wire.WriteTimeout))
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
@@ -36,8 +38,9 @@ func (r receipt) write(w http.ResponseWriter) {
 }
 
 // accept runs a delivery unless it has been seen. The task does not end with the
-// connection: a sender who gives up and repeats it gets the one answer.
-func (c *Channel) accept(w http.ResponseWriter, h hook, d delivery) {
+// connection: a sender who gives up and repeats it gets the one answer. When
+// impatient fires, the sender is told only that it was accepted.
+func (c *Channel) accept(w http.ResponseWriter, h hook, d delivery, impatient <-chan time.Time) {
 	result := receipt{ID: d.id, Status: "accepted"}
 	claim, err := calls.ClaimDelivery.Call(c.endpoint.Work, c.monitor, calls.Delivery{Hook: h.name, ID: d.id})
 	if err == nil && claim.Outcome != "" {
@@ -52,7 +55,12 @@ func (c *Channel) accept(w http.ResponseWriter, h hook, d delivery) {
 	case h.ReplyChat != 0:
 		c.running.Go(func() { c.forward(h, c.run(h, d)) })
 	default:
-		result = c.run(h, d)
+		done := make(chan receipt, 1)
+		c.running.Go(func() { done <- c.run(h, d) })
+		select {
+		case result = <-done:
+		case <-impatient:
+		}
 	}
 	if h.ReplyChat != 0 {
 		// The answer is for the chat, and not for whoever holds the secret.

@@ -2,14 +2,9 @@
 package webhook
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
-	"io"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -17,7 +12,6 @@ import (
 
 	"agent-supervisor/internal/calls"
 	"agent-supervisor/internal/config"
-	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/gateway/channel"
 	"agent-supervisor/internal/gateway/web"
@@ -25,10 +19,8 @@ import (
 )
 
 const (
-	signatureHeader = "X-Hub-Signature-256"
-	// maxSigned is small because such a body is read before its sender is known.
-	maxSigned   = 256 << 10
-	maxBody     = core.MaxAttachment + 1<<20
+	// maxBody is GitHub's own limit, and has room for the largest attachment.
+	maxBody     = 25 << 20
 	bodyTimeout = time.Minute
 )
 
@@ -40,6 +32,8 @@ type Channel struct {
 	endpoint channel.Endpoint
 	settings atomic.Pointer[settings]
 	running  sync.WaitGroup
+	// largeBodies has an entry for each large body whose signature is being checked.
+	largeBodies chan struct{}
 }
 
 type settings struct {
@@ -62,7 +56,7 @@ var errSecretChanged = fault.New("the hook was removed, or its secret was change
 // New returns the channel, off. Its tasks end when work does, and send delivers
 // an answer to a Telegram chat.
 func New(work context.Context, monitor *link.Line, send func(chat int64, text string) error) *Channel {
-	c := &Channel{monitor: monitor, gate: channel.NewGate(monitor, config.ChannelWebhook), send: send}
+	c := &Channel{monitor: monitor, gate: channel.NewGate(monitor, config.ChannelWebhook), send: send, largeBodies: make(chan struct{}, maxLargeBodies)}
 	c.endpoint.Work, c.endpoint.Handler = work, c
 	c.settings.Store(&settings{Webhook: &config.Webhook{}})
 	return c
@@ -116,8 +110,18 @@ func (c *Channel) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	control := http.NewResponseController(w)
 	_ = control.SetReadDeadline(time.Now().Add(bodyTimeout))
 	h, exists := s.byPath[r.URL.Path]
+	r.Body = http.MaxBytesReader(w, r.Body, maxBody)
 	bearer := h.token.Matches(r)
-	if authentic := bearer || h.signed(r); !authentic || !exists {
+	authentic := bearer
+	var err error
+	if !bearer {
+		authentic, err = c.signed(r, h.secret)
+	}
+	if err != nil {
+		c.refuseBody(w, "", err)
+		return
+	}
+	if !authentic || !exists {
 		web.Unauthorized(w, c.gate)
 		return
 	}
@@ -130,32 +134,34 @@ func (c *Channel) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		web.TooMany(w, refusal)
 		return
 	}
-	r.Body = http.MaxBytesReader(w, r.Body, maxBody)
 	d, err := readDelivery(r, bearer)
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		err = fault.Errorf("the delivery is over %v", config.Size(maxBody)).Hint("send less at once")
-		c.gate.Refuse(calls.RuleSize, h.name, err.Error())
-		web.Refuse(w, http.StatusRequestEntityTooLarge, err)
-	} else if err != nil {
-		web.Refuse(w, http.StatusBadRequest, err)
-	} else if err := c.gate.Size(s.Gates, h.name, d.text); err != nil {
-		web.Refuse(w, http.StatusRequestEntityTooLarge, err)
-	} else {
-		_ = control.SetReadDeadline(time.Time{})
-		c.accept(w, h, d)
+	if err != nil {
+		c.refuseBody(w, h.name, err)
+		return
 	}
+	if d.ping() {
+		c.gate.Count()
+		receipt{ID: d.id, Status: "ignored"}.write(w)
+		return
+	}
+	d.describeEvent(*s.MaxChars)
+	if err := c.gate.Size(s.Gates, h.name, d.text); err != nil {
+		web.Refuse(w, http.StatusRequestEntityTooLarge, err)
+		return
+	}
+	_ = control.SetReadDeadline(time.Time{})
+	c.accept(w, h, d, impatient(r))
 }
 
-// signed reports whether a request has an HMAC of its body under the secret.
-// The body can then be read again.
-func (h hook) signed(r *http.Request) bool {
-	claimed := r.Header.Get(signatureHeader)
-	if claimed == "" {
-		return false
+// refuseBody answers a request whose body cannot be read. sender is "" if it is not known.
+func (c *Channel) refuseBody(w http.ResponseWriter, sender string, err error) {
+	status := http.StatusBadRequest
+	if _, over := errors.AsType[*http.MaxBytesError](err); over {
+		status, err = http.StatusRequestEntityTooLarge, fault.Errorf("the delivery is over %v", config.Size(maxBody)).Hint("send less at once")
+		c.gate.Refuse(calls.RuleSize, sender, err.Error())
+	} else if errors.Is(err, errLargeBodies) {
+		status = http.StatusServiceUnavailable
+		c.gate.Refuse(calls.RuleRate, sender, err.Error())
 	}
-	body, err := io.ReadAll(io.LimitReader(r.Body, maxSigned+1))
-	r.Body = io.NopCloser(bytes.NewReader(body))
-	mac := hmac.New(sha256.New, []byte(h.secret))
-	mac.Write(body)
-	return hmac.Equal([]byte(claimed), []byte("sha256="+hex.EncodeToString(mac.Sum(nil)))) && err == nil && len(body) <= maxSigned
+	web.Refuse(w, status, err)
 }
