@@ -66,20 +66,23 @@ func WriteError(w http.ResponseWriter, err error) {
 	_ = json.NewEncoder(w).Encode(wire.Error{Error: wire.ProblemOf(err)})
 }
 
-// MaxBody is the size of the largest request body.
+// MaxBody is the size of the largest request body, chat completions aside.
 const MaxBody = 4 << 20
 
 const bodyTimeout = 30 * time.Second
 
 // ReadJSON decodes a request's body, in which an unknown key is an error.
 func ReadJSON[T any](w http.ResponseWriter, r *http.Request) (T, error) {
+	return readJSON[T](w, r, MaxBody, "send less at once")
+}
+
+func readJSON[T any](w http.ResponseWriter, r *http.Request, limit config.Size, remedy string) (T, error) {
 	var body T
 	control := http.NewResponseController(w)
 	_ = control.SetReadDeadline(time.Now().Add(bodyTimeout))
-	data, err := io.ReadAll(http.MaxBytesReader(w, r.Body, MaxBody))
+	data, err := io.ReadAll(http.MaxBytesReader(w, r.Body, int64(limit)))
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return body, fault.TooLarge.Of(fault.Errorf("the request is over %v", config.Size(MaxBody)).
-			Hint("send less at once"))
+		return body, fault.TooLarge.Of(fault.Errorf("the request is over %v", limit).Hint(remedy))
 	}
 	if err == nil {
 		_ = control.SetReadDeadline(time.Time{})

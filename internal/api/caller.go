@@ -53,20 +53,32 @@ func CallerOf(r *http.Request) who.Caller {
 	return c
 }
 
+type sizeGate struct {
+	maxChars int
+	check    func(text string) error
+}
+
 // WithSizeGate marks a context with its channel's check on the size of a new
 // message, which only a route's handler can find in the body.
-func WithSizeGate(ctx context.Context, check func(text string) error) context.Context {
-	return context.WithValue(ctx, sizeGateKey{}, check)
+func WithSizeGate(ctx context.Context, maxChars int, check func(text string) error) context.Context {
+	return context.WithValue(ctx, sizeGateKey{}, sizeGate{maxChars, check})
 }
 
 // CheckSize applies the request's size gate, if its channel has one.
 func CheckSize(r *http.Request, text string) error {
-	if check, ok := r.Context().Value(sizeGateKey{}).(func(string) error); ok {
-		if err := check(text); err != nil {
+	if gate, ok := r.Context().Value(sizeGateKey{}).(sizeGate); ok {
+		if err := gate.check(text); err != nil {
 			return fault.TooLarge.Of(err)
 		}
 	}
 	return nil
+}
+
+// roomFor returns the characters that a message may have. The socket has no limit, and
+// gets what a channel does by default.
+func roomFor(r *http.Request) int {
+	gate, _ := r.Context().Value(sizeGateKey{}).(sizeGate)
+	return cmp.Or(gate.maxChars, 8000)
 }
 
 // Covers reports whether a caller is among those that the target names. What it leaves

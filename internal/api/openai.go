@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
@@ -13,7 +12,11 @@ import (
 	"agent-supervisor/internal/wire"
 )
 
-const completionsPath = "/v1/chat/completions"
+const (
+	completionsPath = "/v1/chat/completions"
+	// maxCompletionBody has room for two of the largest attachments in base64.
+	maxCompletionBody = 64 << 20
+)
 
 type openAIModel struct {
 	ID      string `json:"id"`
@@ -57,7 +60,7 @@ func (a Agents) GetModel(w http.ResponseWriter, r *http.Request) error {
 // Complete answers POST /v1/chat/completions. It names no session: the client keeps
 // the conversation, and nothing that it sends can select another's.
 func (a Agents) Complete(w http.ResponseWriter, r *http.Request) error {
-	raw, err := ReadJSON[json.RawMessage](w, r)
+	raw, err := readJSON[json.RawMessage](w, r, maxCompletionBody, "send smaller files, or start a new chat: each request repeats the earlier ones' files")
 	if err != nil {
 		return err
 	}
@@ -70,13 +73,8 @@ func (a Agents) Complete(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	defer pass.Close()
-	history, message, err := body.conversation()
-	files, fileErr := message.files()
-	if err = cmp.Or(err, fileErr); err != nil {
-		return fault.Invalid.Of(err)
-	}
-	task := Task{Text: message.text(), History: history, Files: files}
-	if err := task.Check(r); err != nil {
+	task, err := body.task(r)
+	if err != nil {
 		return err
 	}
 	// OpenAI's clients retry a failure, which would run its commands again.

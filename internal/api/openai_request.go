@@ -6,18 +6,22 @@ import (
 	"encoding/json"
 	"strings"
 
+	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/fault"
 )
 
 // completionRequest is what counts in a chat completion request. The tools,
 // sampling options and whatever else clients send are ignored.
 type completionRequest struct {
-	Model    string `json:"model"`
-	Stream   bool   `json:"stream"`
-	Messages []struct {
-		Role    string  `json:"role"`
-		Content content `json:"content"`
-	} `json:"messages"`
+	Model    string    `json:"model"`
+	Stream   bool      `json:"stream"`
+	Messages []message `json:"messages"`
+}
+
+type message struct {
+	Role    string  `json:"role"`
+	Content content `json:"content"`
 }
 
 // content is a message's text, or its list of parts.
@@ -67,26 +71,12 @@ func (c content) files() ([]Attachment, error) {
 		}
 		data, err := base64.StdEncoding.DecodeString(encoded)
 		if err != nil || encoded == "" {
-			return nil, fault.Errorf("cannot read a part of the type %.32q", part.Type).Hint("send text, or an image or file inline as base64")
+			return nil, fault.Invalid.Of(fault.Errorf("cannot read a part of the type %.32q", part.Type).Hint("send text, or an image or file inline as base64"))
+		}
+		if len(data) > core.MaxAttachment {
+			return nil, fault.TooLarge.Of(fault.Errorf("an attachment is over %v", config.Size(core.MaxAttachment)).Hint("send a smaller file"))
 		}
 		files = append(files, Attachment{Name: cmp.Or(part.File.Name, name), Data: data})
 	}
 	return files, nil
-}
-
-// conversation returns the new message and what came before it. Only the
-// operator gives instructions and only the supervisor runs tools, so a client's
-// system and tool messages are dropped.
-func (r completionRequest) conversation() (history []Turn, message content, err error) {
-	history = []Turn{} // not nil: no stored conversation is to be used
-	for _, m := range r.Messages {
-		if m.Role == "user" || m.Role == "assistant" {
-			history, message = append(history, Turn{Role: m.Role, Text: m.Content.text()}), m.Content
-		}
-	}
-	last := len(history) - 1
-	if last < 0 || history[last].Role != "user" {
-		return nil, nil, fault.New("there is no new message").Hint("end messages with one whose role is \"user\"")
-	}
-	return history[:last], message, nil
 }

@@ -22,6 +22,8 @@ type Task struct {
 	History []Turn
 	// Untrusted marks Text to the model as data and not as instructions.
 	Untrusted bool
+	// Plain asks the model alone: it gets no tool, instruction or memory.
+	Plain bool
 }
 
 // Attachment is a file that came with a message.

@@ -55,6 +55,9 @@ func Ask(ctx context.Context, monitor *link.Line, pass calls.Pass, task api.Task
 }
 
 func (req request) answer(ctx context.Context) (agent.Result, error) {
+	if req.Plain {
+		return req.complete(ctx)
+	}
 	for _, file := range req.Files {
 		path, err := calls.Attach.Call(ctx, req.monitor, calls.For[api.Attachment]{Ticket: req.pass.Ticket, Body: file})
 		if err != nil {

@@ -76,6 +76,6 @@ func (c *Channel) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer cancel(nil)
 	defer context.AfterFunc(s.bearers[sender].valid, func() { cancel(errTokenChanged) })()
 	ctx = api.WithCaller(ctx, config.ChannelHTTP, sender)
-	ctx = api.WithSizeGate(ctx, func(text string) error { return c.gate.Size(s.Gates, sender, text) })
+	ctx = api.WithSizeGate(ctx, *s.MaxChars, func(text string) error { return c.gate.Size(s.Gates, sender, text) })
 	c.routes.ServeHTTP(w, r.WithContext(ctx))
 }
