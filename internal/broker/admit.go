@@ -71,7 +71,7 @@ func (c *channels) agentFor(ctx context.Context, caller who.Caller) (string, err
 
 // tally bounds what it is told, since each rule takes room of its own.
 func (c *channels) tally(_ context.Context, m calls.Message) (none calls.None, _ error) {
-	rules := []string{calls.RuleSender, calls.RuleMention, calls.RuleRate, calls.RuleSize, calls.RuleHost, calls.RuleOwner}
+	rules := []string{calls.RuleSender, calls.RuleMention, calls.RuleRate, calls.RuleSize, calls.RuleAge, calls.RuleHost, calls.RuleOwner}
 	switch {
 	case !slices.Contains(networkChannels(), m.Channel) || m.Rule != "" && !slices.Contains(rules, m.Rule):
 		return none, fault.Forbidden.Of(errors.New("the gateway has no such channel or rule"))

@@ -66,6 +66,7 @@ const (
 	RuleMention = "gate/mention"
 	RuleRate    = "gate/rate"
 	RuleSize    = "gate/size"
+	RuleAge     = "gate/age"
 	RuleHost    = "gate/host" // the Host or Origin header
 	RuleOwner   = "gate/owner"
 )

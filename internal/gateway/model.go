@@ -17,6 +17,7 @@ import (
 	"agent-supervisor/internal/api"
 	"agent-supervisor/internal/calls"
 	"agent-supervisor/internal/gateway/chat"
+	"agent-supervisor/internal/gateway/telegram"
 	"agent-supervisor/internal/gateway/tools"
 	"agent-supervisor/internal/link"
 	"agent-supervisor/internal/worker"
@@ -32,6 +33,7 @@ const (
 func runModel(monitor *link.Line) {
 	monitor.Serve(context.Background(), worker.Ping(), calls.ListTools.Handler(listTools), calls.ListModels.Handler(listModels),
 		calls.UseProxy.Handler(useProxy), calls.CheckProxy.Handler(checkProxy),
+		calls.DescribeBot.Handler(telegram.Describe),
 		calls.Ask.StreamHandler(func(ctx context.Context, job calls.Job, emit func(api.Event) error) (api.Answer, error) {
 			return chat.Ask(ctx, monitor, job.Pass, job.Task, func(e api.Event) { _ = emit(e) })
 		}),

@@ -32,8 +32,10 @@ type bot struct {
 	endPolling context.CancelFunc
 	poller     sync.WaitGroup
 	// Only the poller uses these.
-	self     *gotgbot.User
-	position calls.Position
+	self          *gotgbot.User
+	position      calls.Position
+	albums        []openAlbum
+	toldOfBacklog map[conversation]time.Time
 }
 
 const (
@@ -44,7 +46,7 @@ const (
 )
 
 func (c *Channel) startBot(table *calls.Telegram) *bot {
-	b := &bot{Channel: c, client: newClient(table.APIURL, table.Token), pacer: newPacer()}
+	b := &bot{Channel: c, client: newClient(table.APIURL, table.Token), pacer: newPacer(), toldOfBacklog: map[conversation]time.Time{}}
 	b.settings.Store(table)
 	b.state.Store(&api.ChannelState{State: api.ChannelConnecting})
 	b.tasks, b.endTasks = context.WithCancelCause(c.work)
@@ -60,10 +62,11 @@ func (b *bot) stopPolling() {
 
 func (b *bot) pollForever() {
 	defer b.endPolling()
+	defer b.closeAlbums(func(openAlbum) bool { return true })
 	for failures := 0; ; {
 		// A server that answers at once must not make this a busy loop.
 		next := time.Now().Add(50 * time.Millisecond)
-		err := b.poll(b.polling, failures == 0)
+		err := b.poll(b.polling, failures == 0 && len(b.albums) == 0)
 		if b.polling.Err() != nil {
 			return
 		}
@@ -71,6 +74,7 @@ func (b *bot) pollForever() {
 		switch refusal := refusalOf(err); {
 		case err == nil:
 			failures = 0
+			b.closeAlbums(func(a openAlbum) bool { return time.Since(a.latest) >= albumPause })
 		case refusal.Code == http.StatusUnauthorized:
 			return // until a reload
 		default:
@@ -83,8 +87,8 @@ func (b *bot) pollForever() {
 	}
 }
 
-// poll handles one batch of updates. After a failure it does not wait long for
-// any, so that the state soon shows a recovery.
+// poll handles one batch of updates. Unless it is patient it does not wait long for
+// any, so that the state soon shows a recovery and an album is soon answered.
 func (b *bot) poll(ctx context.Context, patient bool) error {
 	if b.self == nil {
 		return b.connect(ctx)
@@ -112,7 +116,7 @@ func (b *bot) poll(ctx context.Context, patient bool) error {
 	b.position = next
 	for _, update := range updates {
 		if update.Message != nil {
-			b.receive(update.Message)
+			b.collect(normalize(update.Message, b.self))
 		} else if update.CallbackQuery != nil {
 			b.pressed(update.CallbackQuery)
 		}

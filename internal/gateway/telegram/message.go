@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+	"time"
 	"unicode/utf16"
 
 	"github.com/PaulSonOfLars/gotgbot/v2"
@@ -37,12 +38,19 @@ type message struct {
 	// command is a leading "/new" or the like, without the bot's name.
 	command string
 	text    string
-	file    *file
+	files   []file
+	// album is shared by the messages that were sent as one, each with one of its files.
+	album string
+	sent  time.Time
 }
 
 // normalize leaves sender at 0 unless a person wrote under their own account.
 func normalize(m *gotgbot.Message, self *gotgbot.User) message {
-	n := message{group: m.Chat.Type != gotgbot.ChatTypePrivate, forwarded: m.ForwardOrigin != nil, text: cmp.Or(m.Text, m.Caption), file: fileOf(m)}
+	n := message{group: m.Chat.Type != gotgbot.ChatTypePrivate, forwarded: m.ForwardOrigin != nil, text: cmp.Or(m.Text, m.Caption)}
+	n.album, n.sent = m.MediaGroupId, time.Unix(m.Date, 0)
+	if f := fileOf(m); f != nil {
+		n.files = []file{*f}
+	}
 	if n.chat = m.Chat.Id; m.IsTopicMessage {
 		n.topic = m.MessageThreadId
 	}

@@ -5,10 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/PaulSonOfLars/gotgbot/v2"
 
 	"agent-supervisor/internal/api"
 	"agent-supervisor/internal/calls"
@@ -27,11 +26,10 @@ func idText(id int64) string { return strconv.FormatInt(id, 10) }
 
 // receive passes a message through the gates. It waits for neither the model
 // nor Telegram, so that no sender holds up another.
-func (b *bot) receive(raw *gotgbot.Message) {
-	m, settings := normalize(raw, b.self), b.settings.Load()
-	sender := idText(m.sender)
+func (b *bot) receive(m message) {
+	sender, settings := idText(m.sender), b.settings.Load()
 	switch {
-	case strings.TrimSpace(m.text) == "" && m.file == nil:
+	case strings.TrimSpace(m.text) == "" && m.files == nil:
 		return // a sticker, or news of the group
 	case !b.admits(m.sender):
 		b.gate.Refuse(calls.RuleSender, sender, "the sender is neither allowed nor paired")
@@ -45,6 +43,9 @@ func (b *bot) receive(raw *gotgbot.Message) {
 	case m.command == "/stop" && b.queues.stop(m.conversation):
 		b.gate.Count() // Stopping works even over the rate limit.
 		return
+	case m.old():
+		b.refuseOld(m)
+		return
 	}
 	if refusal := b.gate.Rate(settings.Gates, sender); refusal != nil {
 		if refusal.First {
@@ -52,7 +53,7 @@ func (b *bot) receive(raw *gotgbot.Message) {
 		}
 		return
 	}
-	if m.file != nil && m.file.size > core.MaxAttachment {
+	if slices.ContainsFunc(m.files, func(f file) bool { return f.size > core.MaxAttachment }) {
 		b.gate.Refuse(calls.RuleSize, sender, tooLarge().Error())
 		b.notify(m.place, tooLarge().Error())
 	} else if err := b.gate.Size(settings.Gates, sender, m.text); err != nil {
@@ -153,8 +154,8 @@ func (b *bot) answer(ctx context.Context, m message) {
 
 func (b *bot) ask(ctx context.Context, m message, draft *draft) (string, error) {
 	var files []api.Attachment
-	if m.file != nil {
-		file, err := b.download(ctx, *m.file)
+	for _, f := range m.files {
+		file, err := b.download(ctx, f)
 		if err != nil {
 			return "", err
 		}

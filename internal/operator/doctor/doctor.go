@@ -54,6 +54,8 @@ type Subject struct {
 	// ListModels asks a model's server, from the process that may.
 	ListModels func(context.Context, config.Model) (calls.Models, error)
 	CheckProxy func(context.Context, calls.ProxyCheck) error
+	// DescribeBot asks Telegram in the same way.
+	DescribeBot func(context.Context, config.Telegram) (calls.Bot, error)
 }
 
 // Examine runs every check.
@@ -79,6 +81,9 @@ func Examine(ctx context.Context, s Subject) []Check {
 		}
 	}
 	checks = append(checks, checkProxy(ctx, s)...)
+	if table := s.Config.Channels.Telegram; table != nil {
+		checks = append(checks, checkBot(ctx, s, *table))
+	}
 	return append(checks, checkModels(ctx, s)...)
 }
 

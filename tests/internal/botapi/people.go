@@ -24,6 +24,10 @@ type Message struct {
 	Origin string
 	// Anonymous is an administrator's message under the group's own name.
 	Anonymous bool
+	// Album is shared by the messages that were sent as one.
+	Album string
+	// Age is how long the message has waited for a poll.
+	Age time.Duration
 }
 
 // A File is a document. Size is what the message declares, and may be 0.
@@ -71,6 +75,7 @@ type message struct {
 	Entities        []entity        `json:"entities,omitempty"`
 	CaptionEntities []entity        `json:"caption_entities,omitempty"`
 	Document        json.RawMessage `json:"document,omitempty"`
+	Album           string          `json:"media_group_id,omitempty"`
 	Origin          json.RawMessage `json:"forward_origin,omitempty"`
 	TopicCreated    json.RawMessage `json:"forum_topic_created,omitempty"`
 }
@@ -137,8 +142,8 @@ func (s *Server) Send(messages ...Message) {
 
 func (s *Server) compose(m Message) *message {
 	out := &message{
-		ID: 1_000_000 + s.lastID, Date: time.Now().Unix(), From: user{ID: m.From, Name: cmp.Or(m.Name, "Test"), Username: m.Name},
-		Chat: refTo(cmp.Or(m.Group, m.From)), Text: m.Text, Entities: entitiesOf(m.Text),
+		ID: 1_000_000 + s.lastID, Date: time.Now().Add(-m.Age).Unix(), From: user{ID: m.From, Name: cmp.Or(m.Name, "Test"), Username: m.Name},
+		Chat: refTo(cmp.Or(m.Group, m.From)), Text: m.Text, Entities: entitiesOf(m.Text), Album: m.Album,
 	}
 	c := s.open(out.Chat.ID)
 	if m.ReplyTo != nil { // A chain of replies is a thread too, but no topic.

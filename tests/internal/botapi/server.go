@@ -39,6 +39,7 @@ type Server struct {
 	posted   []time.Time
 	faults   map[string][]Error
 	expected []string
+	private  bool
 }
 
 // Error is a refusal as Telegram words it.
@@ -95,6 +96,20 @@ func (s *Server) Expect(text string) {
 	s.expected = append(s.expected, text)
 }
 
+// SetPrivacy changes what getMe says of the bot's privacy mode, which starts off.
+func (s *Server) SetPrivacy(on bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.private = on
+}
+
+// Confirmed reports whether the bot has taken every update, and has polled again.
+func (s *Server) Confirmed() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.updates) == 0
+}
+
 func (s *Server) notify() {
 	close(s.wake)
 	s.wake = make(chan struct{})
@@ -131,7 +146,11 @@ func (s *Server) call(r *http.Request) (result json.RawMessage, refusal *Error) 
 	case "getUpdates":
 		return s.getUpdates(r)
 	case "getMe":
-		result = encode(s.self())
+		result = encode(struct {
+			user
+			Joins bool `json:"can_join_groups"`
+			Reads bool `json:"can_read_all_group_messages"`
+		}{s.self(), true, !s.private})
 	case "sendMessage":
 		result, refusal = s.send(form)
 	case "editMessageText":
