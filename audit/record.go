@@ -39,6 +39,7 @@ const (
 	EventSession     Event = "session"     // a session began or ended
 	EventService     Event = "service"     // the service started, reloaded or stopped
 	EventSignal      Event = "signal"      // somebody signalled or stopped a command, or an agent's every request
+	EventProbe       Event = "probe"       // a program tried a refused system call that it does without
 	EventDegraded    Event = "degraded"    // a protection is missing on this host
 )
 

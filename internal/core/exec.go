@@ -254,15 +254,20 @@ func (a *attempt) limitReason(limit string, limits config.Limits) string {
 	return fault.Join("stopped at the "+limit+" limit of "+values[limit], "raise "+settingKey(a.caller.Agent, "limits."+limit))
 }
 
-// recordRefusedCalls writes one denial for each system call that seccomp
+// recordRefusedCalls writes one record for each system call that seccomp
 // refused, however often it was made.
 func (a *attempt) recordRefusedCalls(refused map[string]int) {
 	for _, name := range slices.Sorted(maps.Keys(refused)) {
-		// If the log fails here, it fails for the result too, which says so.
-		_ = a.p.options.Log.AppendUnsynced(a.caller.Stamp(audit.Record{
-			Event: audit.EventDenied, ID: a.record.ID, Command: a.record.Command, Decision: policy.Deny.String(),
-			Layer: audit.LayerSeccomp, Rule: "seccomp/" + name, Count: int64(refused[name]),
+		record := audit.Record{
+			Event: audit.EventProbe, ID: a.record.ID, Command: a.record.Command, Rule: "seccomp/" + name, Count: int64(refused[name]),
 			Reason: "the system call " + name + " is not allowed",
-		}))
+		}
+		// libuv, and so Node.js, tries this as it starts. The other io_uring calls
+		// need a ring, so a program that makes them is not just probing.
+		if name != "io_uring_setup" {
+			record.Event, record.Decision, record.Layer = audit.EventDenied, policy.Deny.String(), audit.LayerSeccomp
+		}
+		// If the log fails here, it fails for the result too, which says so.
+		_ = a.p.options.Log.AppendUnsynced(a.caller.Stamp(record))
 	}
 }
