@@ -111,6 +111,8 @@ func (p *Policy) whyUnlisted(prog program, word string) string {
 		return fmt.Sprintf("%s; for the installed program write %s without a path", unlisted, show(path.Base(word)))
 	case word == "cd" || word == "pushd":
 		return unlisted + "; every command starts in " + cmp.Or(prog.workspace, workspace) + ", so give paths from there"
+	case word == smi:
+		return unlisted + `; the presets "inspect-gpu" and "develop-gpu" have it`
 	case strings.ContainsAny(word, " \t"):
 		return unlisted + "; give the program and each argument as separate words"
 	}

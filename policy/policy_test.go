@@ -162,7 +162,9 @@ func TestStricter(t *testing.T) {
 // An upgrade must not widen a preset unnoticed: a change here needs a release
 // note.
 func TestPresetsArePinned(t *testing.T) {
-	for name, want := range map[string]string{"inspect": "8cc8e6ad87d3", "develop": "15e1896e9daf", "coding-agent": "df6fc693b0d3"} {
+	for name, want := range map[string]string{
+		"inspect": "8cc8e6ad87d3", "develop": "15e1896e9daf", "coding-agent": "df6fc693b0d3", "inspect-gpu": "c9d7bacc98de", "develop-gpu": "e8535dee3039",
+	} {
 		p := preset(name)
 		rules := p.Rules()
 		for i := range rules {

@@ -2,7 +2,7 @@ package policy
 
 import "strings"
 
-const presetNames = `"inspect", "develop" and "coding-agent"`
+const presetNames = `"inspect", "develop", "coding-agent", "inspect-gpu" and "develop-gpu"`
 
 // preset returns a built-in policy, or nil. Changing what one admits changes
 // what users have agreed to, so a test pins each.
@@ -14,6 +14,10 @@ func preset(name string) *Policy {
 		return develop()
 	case "coding-agent":
 		return codingAgent()
+	case "inspect-gpu":
+		return inspectGPU()
+	case "develop-gpu":
+		return developGPU()
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package tests
 import (
 	"net"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -84,6 +85,43 @@ func TestIsolationGPU(t *testing.T) {
 	})
 }
 
+// The host's libseccomp stands in for a driver that is installed in the system
+// folders, and a copy of it for one that lies elsewhere.
+func TestGPULibrariesResolve(t *testing.T) {
+	in := harness.New(t)
+	found, _ := filepath.Glob("/usr/lib/*-linux-gnu/libseccomp.so.2.*")
+	if len(found) == 0 {
+		t.Skip("this host has no libseccomp in a multiarch folder")
+	}
+	library, err := os.ReadFile(found[0])
+	harness.Check(t, err)
+	in.Write("driver/library", string(library))
+	in.Write("cdi/example.yaml", strings.NewReplacer("$DIR", in.Dir, "$FILE", found[0], "$LIB", filepath.Dir(found[0])).Replace(`cdiVersion: 0.5.0
+kind: example.com/gpu
+devices:
+  - name: all
+    containerEdits:
+      deviceNodes: [{path: /dev/dri/card1, hostPath: /dev/zero}]
+      mounts:
+        - {hostPath: $FILE, containerPath: $FILE}
+        - {hostPath: $DIR/driver/library, containerPath: /opt/driver/libcopy.so.550.1}
+      hooks:
+        - hookName: createContainer
+          path: /usr/bin/nvidia-cdi-hook
+          args: [hook, create-symlinks, --link, "libseccomp.so.2::$LIB/libexample.so", --link, "../libseccomp.so.2::$LIB/gbm/example_gbm.so",
+            "--link=libseccomp.so.2::/opt/driver/libcopy.so", --link, "../card1::/dev/dri/by-path/pci-0000:01:00.0-card",
+            --link, "libseccomp.so.2::$LIB/libc.so.6", --link, "$DIR/supervisor.toml::/opt/driver/not-in-the-spec"]
+        - hookName: createContainer
+          path: /usr/bin/nvidia-cdi-hook
+          args: [hook, update-ldcache, --folder, $LIB, --folder, /opt/driver]
+`))
+	in.Configure("cdi_dirs = [\"$DIR/cdi\"]\n" + harness.DefaultAgent + patient() + "gpus = [\"example.com/gpu=all\"]\n")
+	// The loader complains on stderr of a library that it cannot find.
+	shell(in, `LD_PRELOAD="libexample.so libcopy.so" ls /opt/driver 2>&1; echo $LD_LIBRARY_PATH; head -c 3 /dev/dri/by-path/* | wc -c; `+
+		"cmp "+found[0]+" "+filepath.Dir(found[0])+"/gbm/example_gbm.so").
+		Want(t, "libcopy.so\nlibcopy.so.550.1\nlibseccomp.so.2\n/opt/driver\n3\n")
+}
+
 func TestGPUFailuresNameTheirRemedy(t *testing.T) {
 	in := harness.New(t)
 	fails := func(parts ...string) {
@@ -94,11 +132,14 @@ func TestGPUFailuresNameTheirRemedy(t *testing.T) {
 	fails("example.com/gpu=7", "hint: gpus can hold example.com/gpu=0, example.com/gpu=all")
 
 	withGPUs(t, in, `"example.com/gpu=all"`)
-	fails("out of date", "driver/socket", "nvidia-ctk cdi generate")
+	fails("out of date", "driver/socket", "nvidia-cdi-refresh", "nvidia-ctk cdi generate")
+
+	in.Write("cdi/example.yaml", strings.ReplaceAll(strings.ReplaceAll(gpuSpec, "/dev/full", "/dev/example-uvm"), "$DIR", in.Dir))
+	fails("/dev/example-uvm, which is absent", "nvidia-cdi-refresh")
 
 	in.Write("cdi/example.yaml", strings.ReplaceAll(strings.ReplaceAll(gpuSpec, "$DIR/driver/socket", "$DIR"), "$DIR", in.Dir))
 	fails("contains the state folder")
 
 	in.Write("cdi/example.yaml", "kind: [")
-	fails("example.yaml", "nvidia-ctk cdi generate")
+	fails("example.yaml", "nvidia-cdi-refresh", "nvidia-ctk cdi generate")
 }

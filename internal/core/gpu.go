@@ -1,7 +1,10 @@
 package core
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core/runner"
@@ -20,6 +23,10 @@ func addGPUs(spec *runner.Spec, cfg *config.Config, agent *config.Agent) error {
 		return fmt.Errorf("agent %q: %w", agent.Name, err)
 	}
 	for _, device := range needs.Devices {
+		if _, err := os.Stat(device.Source); errors.Is(err, fs.ErrNotExist) {
+			return fault.Errorf("agent %q: the CDI spec names the device node %s, which is absent: its kernel module is not loaded, or the spec is out of date",
+				agent.Name, device.Source).Hintf("%s", gpu.Regenerate)
+		}
 		spec.Devices = append(spec.Devices, runner.Device{Source: device.Source, Target: device.Target})
 	}
 	for _, mount := range needs.Mounts {

@@ -19,8 +19,8 @@ import (
 	"agent-supervisor/internal/fault"
 )
 
-// Regenerate is the command that writes the spec of an NVIDIA driver.
-const Regenerate = "sudo nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml"
+// Regenerate is the remedy for an NVIDIA driver's spec that is missing or out of date.
+const Regenerate = "sudo systemctl restart nvidia-cdi-refresh; a toolkit too old for that needs: sudo nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml"
 
 // Needs is what to add to a sandbox.
 type Needs struct {
@@ -45,13 +45,12 @@ func Resolve(dirs, names []string) (Needs, error) {
 			files[path.Clean(mount.ContainerPath)] = mount.HostPath
 		}
 	}
-	files.addLinks(hookValues(edits.Hooks, "create-symlinks", "--link"))
+	links := hookValues(edits.Hooks, "create-symlinks", "--link")
+	cached := hookValues(edits.Hooks, "update-ldcache", "--folder")
+	files.addLinks(append(links, files.sonameLinks(cached)...), systemFile)
+	devices.addLinks(links, func(string) bool { return false })
 	needs.Devices, needs.Mounts = devices.list(), files.list()
-	// The host's ld.so.cache, which every sandbox has, knows nothing of these.
-	folders := slices.DeleteFunc(hookValues(edits.Hooks, "update-ldcache", "--folder"), func(folder string) bool {
-		return !slices.ContainsFunc(needs.Mounts, func(m config.Mount) bool { return path.Dir(m.Target) == path.Clean(folder) })
-	})
-	if len(folders) > 0 {
+	if folders := files.searchPath(cached); len(folders) > 0 {
 		needs.Env = append(needs.Env, "LD_LIBRARY_PATH="+strings.Join(folders, ":"))
 	}
 	return needs, nil
@@ -103,59 +102,4 @@ func wanted(mount *specs.Mount) bool {
 		return !config.Inside(mount.HostPath, "/run") && !config.Inside(mount.HostPath, "/var/run")
 	}
 	return info.Mode()&(fs.ModeSocket|fs.ModeNamedPipe) == 0
-}
-
-// hookValues returns the values of one option of a hook's subcommand.
-func hookValues(hooks []*specs.Hook, subcommand, option string) (values []string) {
-	for _, hook := range hooks {
-		if !slices.Contains(hook.Args, subcommand) {
-			continue
-		}
-		for i, arg := range hook.Args[1:] {
-			if hook.Args[i] == option {
-				values = append(values, arg)
-			}
-		}
-	}
-	return values
-}
-
-// sources holds host paths by their place in the sandbox.
-type sources map[string]string
-
-// addLinks shows a file a second time in place of each link to it, given as
-// TARGET::LINK. A link may lead to another that is listed after it.
-func (s sources) addLinks(links []string) {
-	for known := -1; known < len(s); {
-		known = len(s)
-		for _, pair := range links {
-			target, link, _ := strings.Cut(pair, "::")
-			if !path.IsAbs(target) {
-				target = path.Join(path.Dir(link), target)
-			}
-			if source, ok := s[target]; ok && s[path.Clean(link)] == "" {
-				s[path.Clean(link)] = source
-			}
-		}
-	}
-}
-
-// list returns, in order, all that a sandbox does not show anyway.
-func (s sources) list() (mounts []config.Mount) {
-	for _, target := range slices.Sorted(maps.Keys(s)) {
-		if !shownAnyway(s[target], target) {
-			mounts = append(mounts, config.Mount{Source: s[target], Target: target})
-		}
-	}
-	return mounts
-}
-
-// shownAnyway is true of a driver that is installed in the system folders.
-func shownAnyway(source, target string) bool {
-	if !slices.ContainsFunc([]string{"/usr", "/lib", "/lib64", "/bin", "/sbin"}, func(dir string) bool { return config.Inside(target, dir) }) {
-		return false
-	}
-	want, wantErr := os.Stat(source)
-	have, haveErr := os.Stat(target)
-	return wantErr == nil && haveErr == nil && os.SameFile(want, have)
 }
