@@ -130,6 +130,9 @@ func (p *Pipeline) build(ctx context.Context, s *session, gen *generation, agent
 			return box, err
 		}
 	}
+	if box := p.spares.take(s.key, gen, spec); box != nil {
+		return box, nil
+	}
 	spec.Inbox, s.hasInbox = inbox, inbox != ""
 	if spec.Home != "" {
 		spec.Home = p.homeDir(s.key)

@@ -48,6 +48,7 @@ type Pipeline struct {
 	current  atomic.Pointer[generation]
 	runner   runner.Runner
 	objects  objects
+	spares   spares
 	degraded sync.Once
 	tasks    atomic.Uint64
 	// lasting counts the processes that Start started.
@@ -73,6 +74,7 @@ func New(cfg *config.Config, options Options) *Pipeline {
 	p := &Pipeline{
 		options: options, runner: options.Runner,
 		sessions: map[sessionKey]*session{}, passes: map[*Pass]struct{}{},
+		spares: spares{building: map[sessionKey]bool{}},
 	}
 	p.serving, p.stopServing = context.WithCancelCause(context.Background())
 	if p.runner == nil {
@@ -101,6 +103,7 @@ func (p *Pipeline) Reload(cfg *config.Config) {
 	close(old.replaced)
 	next.egress.Enforce()
 	old.close()
+	p.spares.drop(func(one *spare) bool { return one.gen == old && !one.named })
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.dropIdle()
@@ -118,6 +121,7 @@ func (p *Pipeline) Close() error {
 	p.dropIdle()
 	p.mu.Unlock()
 	p.work.Wait()
+	p.spares.close()
 	p.options.Egress.Close()
 	p.current.Load().close()
 	if p.options.Runner != nil {

@@ -15,6 +15,7 @@ import (
 func (p *Pipeline) End(ctx context.Context, c who.Caller) error {
 	err := p.withSession(ctx, c, func(s *session) error {
 		s.closeBox()
+		p.spares.drop(func(one *spare) bool { return one.key == s.key })
 		if s.key.Session == "" {
 			return nil
 		}

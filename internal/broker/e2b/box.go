@@ -58,6 +58,8 @@ type box struct {
 // random returns letters and digits that suit a host name.
 func random(length int) string { return strings.ToLower(rand.Text()[:length]) }
 
+func newID() string { return random(20) }
+
 func size(pairs map[string]string) (total int) {
 	for key, value := range pairs {
 		total += len(key) + len(value) + 2
@@ -82,16 +84,20 @@ func (t *Table) create(ctx context.Context, in calls.Proven[calls.NewSandbox]) (
 			return t.describe(b), nil
 		}
 	}
-	return t.open(ctx, in.Proof.Key, in.Body, t.fillFromTemplate)
+	agent := in.Body.Template // a snapshot's name is no agent's, and so finds no spare
+	if agent == baseTemplate {
+		agent = ""
+	}
+	return t.open(ctx, in.Proof.Key, t.pipeline.SpareSession(client, agent), in.Body, t.fillFromTemplate)
 }
 
-// open makes a sandbox, to which fill gives its first files.
-func (t *Table) open(call context.Context, key string, wanted calls.NewSandbox, fill func(context.Context, *box) error) (none calls.Sandbox, _ error) {
+// open makes a sandbox, to which fill gives its first files. Its id is a spare's, or "" for a new one.
+func (t *Table) open(call context.Context, key, id string, wanted calls.NewSandbox, fill func(context.Context, *box) error) (none calls.Sandbox, _ error) {
 	origin, err := t.client(key)
 	if err != nil {
 		return none, err
 	}
-	origin.Session = random(20)
+	origin.Session = cmp.Or(id, newID())
 	ctx, pass, err := t.pipeline.Admit(t.work, core.Claim{Caller: origin})
 	if err != nil {
 		return none, err
@@ -123,6 +129,7 @@ func (t *Table) open(call context.Context, key string, wanted calls.NewSandbox, 
 		return none, err
 	}
 	b.renew(calls.Renewal{Timeout: &wanted.Timeout})
+	t.pipeline.BuildSpares(b.caller, newID)
 	return t.describe(b), nil
 }
 

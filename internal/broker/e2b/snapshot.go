@@ -67,7 +67,7 @@ func (t *Table) fork(call context.Context, in calls.Proven[time.Duration]) (none
 	}
 	wanted := source.wanted
 	wanted.Timeout, wanted.Once = in.Body, ""
-	return t.open(call, in.Proof.Key, wanted, func(ctx context.Context, b *box) error {
+	return t.open(call, in.Proof.Key, "", wanted, func(ctx context.Context, b *box) error {
 		taken, err := t.checkpoint(ctx, source, forFork+b.caller.Session)
 		if err != nil {
 			return err
