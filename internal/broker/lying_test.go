@@ -114,6 +114,7 @@ func newLiar(t *testing.T) *liar {
 	role := worker.Role{Name: "gateway", Run: func(line *link.Line) {
 		lines <- line
 		line.Serve(context.Background(),
+			calls.UseProxy.Handler(func(context.Context, *outward.Proxy) (calls.None, error) { return calls.None{}, nil }),
 			calls.Configure.Handler(func(_ context.Context, s calls.Settings) (calls.None, error) { s.Close(); return calls.None{}, nil }),
 			calls.AskOwners.Handler(func(ctx context.Context, q calls.OwnerQuestion) (calls.None, error) {
 				l.shown <- q.Request
