@@ -68,6 +68,9 @@ func narrowPath(glob string) (paths []string, whole bool) {
 	if glob == "**" {
 		return []string{"/**"}, true
 	}
+	if len(glob) > maxPath {
+		return nil, false
+	}
 	segments := strings.Split(glob, "/")
 	paths, whole = []string{""}, true
 	for i, segment := range segments[1:] {
@@ -87,7 +90,7 @@ func narrowPath(glob string) (paths []string, whole bool) {
 			paths[j] += "/" + segment
 		}
 	}
-	if segments[0] != "" || len(glob) > maxPath || pattern.CheckPath(paths[0]) != nil {
+	if segments[0] != "" || pattern.CheckPath(paths[0]) != nil {
 		return nil, false
 	}
 	return paths, whole

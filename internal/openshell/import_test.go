@@ -131,6 +131,7 @@ func TestRefusals(t *testing.T) {
 		policyOf("{deny: [a]}"):                "line 3: field deny is not known",
 		policyOf("{port: 443.5}"):              "not a number",
 		policyOf("{port: 65536}"):              "not a number",
+		"a: " + strings.Repeat("a", maxText+1): "8 KiB",
 		"a: &a [*a]":                           "nested",
 		"a: " + strings.Repeat("[", 40) + strings.Repeat("]", 40): "nested",
 		laughs:                       "with its aliases",

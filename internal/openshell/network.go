@@ -14,7 +14,7 @@ import (
 const (
 	// maxEntries bounds the endpoints and their rules, once for each port, since
 	// each is compared with all.
-	maxEntries  = 5000
+	maxEntries  = 2000
 	maxPrograms = 64
 )
 
@@ -33,22 +33,24 @@ type denial struct {
 	paths       outline
 }
 
+func (d denial) refuses(method string) bool {
+	return method == d.method || method == "HEAD" && d.method == "GET"
+}
+
 // A permit is one path of ours. With no methods, it has all.
 type permit struct {
 	methods []string
 	path    string
 }
 
-func (e *endpoint) protocol() string { return strings.ToLower(e.Protocol) }
-
 // readsMessages reports whether an endpoint is of GraphQL, MCP, WebSocket or the like.
 func (e *endpoint) readsMessages() bool {
-	return !slices.Contains([]string{"", "tcp", "rest"}, e.protocol())
+	return !slices.Contains([]string{"", "tcp", "rest"}, e.Protocol)
 }
 
 // restricts reports whether an endpoint says anything about requests.
 func (e *endpoint) restricts() bool {
-	return e.protocol() != "" && e.protocol() != "tcp" || e.Access+e.Path != "" || e.Rules != nil || e.DenyRules != nil
+	return e.Protocol != "" && e.Protocol != "tcp" || e.Access+e.Path != "" || e.Rules != nil || e.DenyRules != nil
 }
 
 func readSites(doc *document) (sites []site, err error) {
@@ -59,6 +61,7 @@ func readSites(doc *document) (sites []site, err error) {
 	for _, name := range slices.Sorted(maps.Keys(doc.Policies)) {
 		for i := range doc.Policies[name].Endpoints {
 			e := &doc.Policies[name].Endpoints[i]
+			e.Protocol = strings.ToLower(e.Protocol)
 			ports := e.Ports
 			if len(ports) == 0 {
 				ports = []number{e.Port}
@@ -80,7 +83,7 @@ func readSites(doc *document) (sites []site, err error) {
 // readDenials returns what an endpoint may take from any rule for its host and port.
 func (s site) readDenials() (denials []denial) {
 	if s.readsMessages() {
-		return []denial{{"", fmt.Sprintf("a %.32s endpoint of %.64s judges that path", s.protocol(), s.policy), pathOutline(s.Path)}}
+		return []denial{{"", fmt.Sprintf("a %.32s endpoint of %.64s judges that path", s.Protocol, s.policy), pathOutline(s.Path)}}
 	}
 	for _, m := range s.DenyRules {
 		d := denial{strings.ToUpper(m.Method), fmt.Sprintf("%.64s denies %.32s %.200s, and a rule has no exceptions", s.policy, m.Method, m.Path), pathOutline(m.Path)}
@@ -101,7 +104,7 @@ func (r *Result) network(doc *document) error {
 	if err != nil {
 		return err
 	}
-	programs := map[string][]string{}
+	programs, filters := map[string][]string{}, readFilters(doc)
 	for _, s := range sites {
 		if _, read := programs[s.policy]; !read {
 			programs[s.policy] = r.programs(s.policy, doc.Policies[s.policy])
@@ -119,7 +122,7 @@ func (r *Result) network(doc *document) error {
 		if rule.Programs != nil && len(rule.Programs) == 0 {
 			why = "none of its binaries is carried over"
 		}
-		if why = cmp.Or(s.obstacle(neighbours), why, filtered(doc, s)); why != "" {
+		if why = cmp.Or(s.obstacle(neighbours), why, s.filtered(filters)); why != "" {
 			r.omit(s.where, "%s", why)
 		} else {
 			r.add(s, rule, neighbours)
@@ -154,14 +157,14 @@ func (r *Result) programs(name string, p networkPolicy) []string {
 func (s site) obstacle(neighbours []*site) string {
 	switch {
 	case s.readsMessages():
-		return fmt.Sprintf("protocol %.32s is judged by its messages, which the proxy does not read", s.protocol())
+		return fmt.Sprintf("protocol %.32s is judged by its messages, which the proxy does not read", s.Protocol)
 	case s.port == 0:
 		return "it has no port"
 	case slices.Contains([]int{2379, 2380, 6443, 10250, 10255}, s.port):
 		return "OpenShell blocks this port of Kubernetes"
 	case len(s.AllowedIPs) > 0:
 		return "a rule cannot hold a name to allowed_ips; a private host needs a rule with upstream"
-	case s.protocol() == "tcp" && (s.restricts() || strings.Contains(s.Host, "*")):
+	case s.Protocol == "tcp" && (s.restricts() || strings.Contains(s.Host, "*")):
 		return "a tcp rule has one host, and says nothing of requests"
 	case s.restricts() && (s.Access == "") == (len(s.Rules) == 0):
 		return "it needs either access or rules"
@@ -174,13 +177,28 @@ func (s site) obstacle(neighbours []*site) string {
 	return ""
 }
 
-// filtered says so if a middleware may stop or rewrite a site's requests.
-func filtered(doc *document, s site) string {
+// A filter is some hosts whose requests a middleware may stop or rewrite.
+type filter struct {
+	hosts  outline
+	except map[string]bool
+}
+
+func readFilters(doc *document) (filters []filter) {
 	for _, m := range doc.Middlewares {
-		included := slices.ContainsFunc(m.Endpoints.Include, func(glob string) bool { return hostOutline(glob).meets(s.hosts) })
-		if included && !slices.Contains(m.Endpoints.Exclude, s.Host) {
-			return "its requests pass a middleware"
+		except := map[string]bool{}
+		for _, host := range m.Endpoints.Exclude {
+			except[host] = true
 		}
+		for _, glob := range m.Endpoints.Include {
+			filters = append(filters, filter{hostOutline(glob), except})
+		}
+	}
+	return filters
+}
+
+func (s site) filtered(filters []filter) string {
+	if slices.ContainsFunc(filters, func(f filter) bool { return f.hosts.meets(s.hosts) && !f.except[s.Host] }) {
+		return "its requests pass a middleware"
 	}
 	return ""
 }
@@ -190,14 +208,14 @@ func (r *Result) add(s site, rule config.Egress, neighbours []*site) {
 	if !s.Binding.IsZero() || s.Signing != "" || s.RewriteBody || s.RewriteSockets {
 		r.omit(s.where, "its provider's key, with any signing or rewriting; add a [credentials] table")
 	}
-	if s.protocol() == "tcp" {
+	if s.Protocol == "tcp" {
 		rule.Protocol = "tcp"
 	}
 	if !s.restricts() {
 		r.rules = append(r.rules, namedRule{s.policy, rule})
 		return
 	}
-	if s.Enforcement != "enforce" || s.protocol() == "" {
+	if s.Enforcement != "enforce" || s.Protocol == "" {
 		r.omit(s.where, "requests outside its rules, which OpenShell lets pass without protocol and \"enforcement: enforce\"")
 	}
 	first := len(r.rules)
@@ -259,22 +277,19 @@ func (r *Result) subtract(s site, p permit, neighbours []*site) (_ permit, left 
 	paths := outlineOf(p.path)
 	for _, other := range neighbours {
 		for _, d := range other.denials {
-			if !d.paths.meets(paths) {
+			spared := d.method != "" && p.methods != nil && !slices.ContainsFunc(p.methods, d.refuses)
+			if spared || !d.paths.meets(paths) {
 				continue
 			}
 			if d.method == "" {
 				r.omit(s.where, "%s %.200s: %s", cmp.Or(strings.Join(p.methods, ", "), "all of"), p.path, d.why)
 				return p, false
 			}
-			had := p.methods
-			if had == nil {
-				had = []string{"GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"}
+			if p.methods == nil {
+				p.methods = []string{"GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"}
 			}
-			kept := slices.DeleteFunc(slices.Clone(had), func(method string) bool { return method == d.method || method == "HEAD" && d.method == "GET" })
-			if len(kept) != len(p.methods) || p.methods == nil {
-				r.omit(s.where, "%s %.200s: %s", d.method, p.path, d.why)
-			}
-			if p.methods = kept; len(kept) == 0 {
+			r.omit(s.where, "%s %.200s: %s", d.method, p.path, d.why)
+			if p.methods = slices.DeleteFunc(slices.Clone(p.methods), d.refuses); len(p.methods) == 0 {
 				return p, false
 			}
 		}

@@ -21,6 +21,7 @@ import (
 const (
 	maxDepth    = 32
 	maxKeys     = 1000
+	maxText     = 8 << 10
 	maxValues   = 200_000
 	maxExpanded = 4 << 20
 )
@@ -180,6 +181,8 @@ func (s *size) add(node *yaml.Node, depth int) error {
 	switch {
 	case depth > maxDepth:
 		return fault.Errorf("line %d: it is nested more than %d deep", node.Line, maxDepth).Hint(remedy)
+	case len(node.Value) > maxText:
+		return fault.Errorf("line %d: a value is longer than 8 KiB", node.Line).Hint("shorten or remove it")
 	case s.values > maxValues || s.bytes > maxExpanded:
 		return fault.Errorf("with its aliases it has more than %d values, or 4 MiB", maxValues).Hint(remedy)
 	case node.Kind == yaml.MappingNode && len(node.Content) > 2*maxKeys:
