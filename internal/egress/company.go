@@ -1,8 +1,12 @@
 package egress
 
 import (
+	"bufio"
+	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
+	"io"
 	"net"
 	"net/http"
 	"net/netip"
@@ -82,6 +86,26 @@ func privateName(p *Policy, host string) bool {
 func companyFailure(err error) *failure {
 	if e, ok := errors.AsType[*outward.Error](err); ok {
 		return &failure{fault.Join(e.Text, e.Remedy), e.Cause}
+	}
+	return nil
+}
+
+// explain passes on a tunnel's error, unless the company's proxy refused it. The
+// program has been told that the tunnel is open, so that is answered in the server's
+// place, as a request that is read would be.
+func (p *proxy) explain(v *visit, greeting []byte, err error) error {
+	if companyFailure(err) == nil {
+		return err
+	}
+	refusal := v.stop(err)
+	_ = v.client.SetDeadline(time.Now().Add(greetingTimeout))
+	secured := tls.Server(rewound{v.client, io.MultiReader(bytes.NewReader(greeting), v.client)}, &tls.Config{
+		SessionTicketsDisabled: true,
+		GetCertificate:         func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return p.options.signer.leaf(v.host) },
+	})
+	defer secured.Close()
+	if _, err := http.ReadRequest(bufio.NewReader(io.LimitReader(secured, maxHeaders))); err == nil {
+		answerRaw(secured, refusal)
 	}
 	return nil
 }

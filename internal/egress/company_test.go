@@ -27,7 +27,7 @@ func behindCompany(t *testing.T, rules, login string) (*world, *fakeproxy.Server
 	check(t, err)
 	settings := ReadSettings(cfg)
 	w.policy.Store(settings.policy("default"))
-	inside, err := settings.Inside("default", NewAuthority(w.dir))
+	inside, err := settings.Inside("default", nil, NewAuthority(w.dir))
 	if check(t, err); !strings.Contains(string(inside.Files[bundlePath]), cfg.Proxy.CA) || strings.Contains(fmt.Sprintf("%s", inside.Env), "canary") {
 		t.Errorf("the sandbox lacks the company's authority, or has the login: %q", inside.Env)
 	}
@@ -61,7 +61,7 @@ func TestACompanysRefusalIsExplainedWithoutTheLogin(t *testing.T) {
 	const rules = `{host = "*.test"}, {host = "*.test", port = 80}, {host = "read.test", paths = ["/**"]}`
 	for login, want := range map[string]string{fakeproxy.Login: "403", "ana:canary>>>wrong": "hint: the operator can correct user:password"} {
 		w, _ := behindCompany(t, rules, login)
-		for _, address := range []string{"https://read.test/", "http://plain.test/"} {
+		for _, address := range []string{"https://tunnel.test/", "https://read.test/", "http://plain.test/"} {
 			got := w.do("GET", address)
 			w.with(func() {
 				if all := fmt.Sprint(got, w.records); !strings.Contains(got, want) || strings.Contains(all, "canary") || strings.Contains(all, fakeproxy.Token()[:12]) {

@@ -115,7 +115,7 @@ func (p *proxy) greet(v *visit, way *passage, input *bufio.Reader) (inner *strea
 		return nil, err
 	}
 	_ = c.SetDeadline(time.Time{})
-	return nil, p.relay(v, way, greeting)
+	return nil, p.explain(v, greeting, p.relay(v, way, greeting))
 }
 
 // checkPlain gives a protocol such as SSH a refusal that is recorded.
