@@ -37,7 +37,7 @@ func Environment(agent *config.Agent) policy.Environment {
 	folders := slices.Concat(filepath.SplitList(configured), []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"})
 	leadingIn := sync.OnceValue(func() []string {
 		return slices.DeleteFunc(slices.Clone(folders), func(folder string) bool {
-			return len(links.Toward(hostPath(agent, "", path.Join(folder, "-"))).In(agent.Workdir())) == 0
+			return len(links.Toward(hostPath(agent, "", path.Join(folder, "-"))).In(onHost)) == 0
 		})
 	})
 	env.LookPath = func(name string) (string, bool) {
@@ -59,7 +59,7 @@ func Environment(agent *config.Agent) policy.Environment {
 				return steps[i], true
 			}
 		}
-		return unbuilt(agent, folders, leadingIn, name)
+		return unbuilt(agent, onHost, folders, leadingIn, name)
 	}
 	return env
 }
@@ -67,16 +67,16 @@ func Environment(agent *config.Agent) policy.Environment {
 // unbuilt finds a link to a program that the real workspace lacks. The session may
 // have made it, so the link's own path must not pass for an installed program.
 // leadingIn gives the folders that are themselves links into the workspace.
-func unbuilt(agent *config.Agent, folders []string, leadingIn func() []string, name string) (string, bool) {
+func unbuilt(agent *config.Agent, workdir string, folders []string, leadingIn func() []string, name string) (string, bool) {
 	if !agent.SamePath {
 		return "", false
 	}
 	for _, folder := range folders {
-		if file := hostPath(agent, "", path.Join(folder, name)); file != "" && !config.Inside(file, agent.Workdir()) {
+		if file := hostPath(agent, "", path.Join(folder, name)); file != "" && !config.Inside(file, workdir) {
 			if _, err := links.Look(file); err != nil && !slices.Contains(leadingIn(), folder) {
 				continue
 			}
-			if steps := links.Toward(file).In(agent.Workdir()); len(steps) > 0 {
+			if steps := links.Toward(file).In(workdir); len(steps) > 0 {
 				return steps[len(steps)-1], true
 			}
 		}

@@ -5,6 +5,7 @@
 //
 //	PROJECTS  "ci" for one project of each language, or names apart by commas
 //	ROUNDS    how many warm pairs of runs to time; 1, or 0 with "ci"
+//	SERVED    if set, a service runs, and so a project's sandbox lives between its commands
 package projects
 
 import (
@@ -47,6 +48,10 @@ func TestProjects(t *testing.T) {
 	}
 	harness.EachUser(t, func(t *testing.T, in *harness.Install) {
 		d := newDeveloper(t, in)
+		if os.Getenv("SERVED") != "" {
+			d.Socket = d.home + "/.local/state/agent-supervisor/supervisor.sock"
+			d.Serve()
+		}
 		for _, p := range projects {
 			t.Run(p.name, func(t *testing.T) { d.compare(t, p, rounds) })
 		}
