@@ -48,7 +48,7 @@ func TestProjects(t *testing.T) {
 	}
 	harness.EachUser(t, func(t *testing.T, in *harness.Install) {
 		d := newDeveloper(t, in)
-		if os.Getenv("SERVED") != "" {
+		if served() {
 			d.Socket = d.home + "/.local/state/agent-supervisor/supervisor.sock"
 			d.Serve()
 		}

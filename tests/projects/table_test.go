@@ -4,6 +4,7 @@ package projects
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"slices"
 	"text/tabwriter"
@@ -20,6 +21,8 @@ type row struct {
 }
 
 var table []row
+
+func served() bool { return os.Getenv("SERVED") != "" }
 
 func median[T time.Duration | float64](values []T) T {
 	sorted := slices.Sorted(slices.Values(values))
@@ -47,6 +50,9 @@ func printTable() {
 		if len(r.outside) > 0 {
 			outside, inside := medianCost(r.outside), medianCost(r.inside)
 			wall, cpu := inside.wall.Seconds()/outside.wall.Seconds(), inside.cpu.Seconds()/outside.cpu.Seconds()
+			if served() {
+				cpu = math.NaN() // the service's is not counted
+			}
 			times = fmt.Sprintf("%v\t%v\t%.2f\t%.2f", outside, inside, wall, cpu)
 			wallRatios[r.user], cpuRatios[r.user] = append(wallRatios[r.user], wall), append(cpuRatios[r.user], cpu)
 		}
