@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/core/approval"
 	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/roles"
 	"agent-supervisor/internal/store"
 	"agent-supervisor/internal/who"
 )
@@ -63,7 +65,7 @@ func (c *channels) admit(call context.Context, claim core.Claim, emit func(calls
 }
 
 func (c *channels) agentFor(ctx context.Context, caller who.Caller) (string, error) {
-	if err := c.vouchedFor(ctx, caller); err != nil {
+	if err := cmp.Or(c.vouchedFor(ctx, caller), c.config().Permit(caller, roles.AgentFor)); err != nil {
 		return "", fault.Forbidden.Of(err)
 	}
 	return c.AgentFor(ctx, caller)

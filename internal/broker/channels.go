@@ -70,20 +70,26 @@ func newChannels(b *Broker, role worker.Role, metrics func() []byte) *channels {
 	for _, name := range append(networkChannels(), config.ChannelSocket, tallyGateway) {
 		c.tallies[name] = NewTally(name, b.log, b.store)
 	}
-	c.worker = b.newWorker(worker.Options{Role: role, Configure: c.configure, Linger: channelsLinger, Handlers: append(
-		slices.Concat(c.handlers(), c.sandboxes.Handlers()),
+	c.worker = b.newWorker(worker.Options{Role: role, Configure: c.configure, Linger: channelsLinger, Handlers: slices.Concat(
+		c.handlers(), c.sandboxes.Handlers(), c.ownHandlers(metrics),
+	)})
+	return c
+}
+
+// ownHandlers is all that the channels can ask with no ticket and no E2B key.
+func (c *channels) ownHandlers(metrics func() []byte) []link.Handler {
+	return []link.Handler{
 		calls.Admit.StreamHandler(c.admit), calls.AgentFor.Handler(c.agentFor), calls.Permit.Handler(c.permit), calls.Tally.Handler(c.tally),
 		calls.Admits.Handler(c.admits), calls.Pair.Handler(c.pair), calls.Answer.Handler(c.answer),
 		calls.LoadPosition.Handler(c.loadPosition), calls.SavePosition.Handler(c.savePosition),
 		calls.ClaimDelivery.Handler(c.claimDelivery), calls.SettleDelivery.Handler(c.settleDelivery),
 		calls.Metrics.Handler(func(context.Context, calls.None) ([]byte, error) {
-			if b.config().Channels.HTTP == nil {
+			if c.config().Channels.HTTP == nil {
 				return nil, fault.Withheld.Of(errors.New("the HTTP channel is off"))
 			}
 			return metrics(), nil
 		}),
-	)})
-	return c
+	}
 }
 
 // configure gives a process its settings, or none if it was restarted during a drain.

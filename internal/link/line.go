@@ -63,6 +63,9 @@ type Handler struct {
 	serve func(context.Context, *Line, *conn)
 }
 
+// Name is that of the method.
+func (h Handler) Name() string { return h.name }
+
 // Serve answers calls until the line is closed or ctx ends. Then it cancels those
 // in progress and waits for them. A method with no handler here is refused.
 func (l *Line) Serve(ctx context.Context, handlers ...Handler) {

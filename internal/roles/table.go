@@ -9,8 +9,9 @@ import (
 // What a gateway asks for on somebody's behalf. Each call that takes a ticket, or an
 // E2B key or token, falls under Work.
 const (
-	Work   = "admit"
-	Answer = "answer"
+	Work     = "admit"
+	Answer   = "answer"
+	AgentFor = "agent for"
 )
 
 // table gives each action the rights of which it needs one. A route is named by its
@@ -20,8 +21,9 @@ const (
 // A row opens a route. Its handler then keeps a person to what is their own.
 var table = sync.OnceValue(func() map[string]rights {
 	return map[string]rights{
-		Work:   work,
-		Answer: work | answer,
+		Work:     work,
+		Answer:   work | answer,
+		AgentFor: work,
 
 		"GET /v1/health":       anybody,
 		"GET /v1/openapi.json": anybody,
