@@ -122,7 +122,11 @@ func (l *loader) decode() (*Config, error) {
 	case err != nil:
 		return c, err
 	}
-	return c, stricttoml.Decode(l.path, data, c)
+	err = stricttoml.Decode(l.path, data, c)
+	if err == nil && c.People == nil && hasPeopleTable(data) {
+		c.People = map[string]Person{}
+	}
+	return c, err
 }
 
 // locate fills in where the state and the socket are.

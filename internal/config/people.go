@@ -1,6 +1,7 @@
 package config
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"maps"
@@ -8,6 +9,8 @@ import (
 	"os"
 	"slices"
 	"strconv"
+
+	"github.com/pelletier/go-toml/v2"
 
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/roles"
@@ -151,6 +154,14 @@ func (c *Config) SamePerson(a, b who.Caller) bool {
 	}
 	name := c.PersonOf(a).Name
 	return a.From() == b.From() || name != "" && name == c.PersonOf(b).Name
+}
+
+// hasPeopleTable finds a table with nobody in it, for which the decoder makes no map.
+func hasPeopleTable(document []byte) bool {
+	var found struct {
+		People *struct{} `toml:"people"`
+	}
+	return bytes.Contains(document, []byte("people")) && toml.Unmarshal(bytes.TrimPrefix(document, []byte("\ufeff")), &found) == nil && found.People != nil
 }
 
 func (c *Config) resolvePeople(l *loader) error {

@@ -25,3 +25,12 @@ func TestMistakesInPeople(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEmptyTableOfPeopleCounts(t *testing.T) {
+	for text, present := range map[string]bool{"# people": false, "people = {}": true, "[people]\r\n": true} {
+		c, err := Restore("/c/s.toml", map[string][]byte{"/c/s.toml": []byte("\ufeffstate_dir = '/s'\n" + text)})
+		if err != nil || (c.People != nil) != present {
+			t.Errorf("%q: got %+v, %v", text, c, err)
+		}
+	}
+}

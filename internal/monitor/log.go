@@ -78,7 +78,7 @@ func (l *lazyLog) AppendAhead(r audit.Record) (func() error, error) {
 		return nil, l.counted(err)
 	}
 	start := time.Now()
-	sync, err := log.AppendAhead(r)
+	sync, err := log.AppendAhead(core.NamePeople(l.config(), r))
 	if err != nil {
 		return nil, l.counted(err)
 	}

@@ -13,7 +13,7 @@ func (a *API) doctor(w http.ResponseWriter, r *http.Request) error {
 	}
 	checks := doctor.Examine(r.Context(), doctor.Subject{
 		Config: a.Config(), Pipeline: a.Pipeline, Sender: api.CallerOf(r).Sender, Service: a.Service != nil, ListModels: a.Broker.ListModels,
-		CheckProxy: a.Broker.CheckProxy,
+		CheckProxy:  a.Broker.CheckProxy,
 		DescribeBot: a.Broker.DescribeBot,
 	})
 	status, err := a.Status(r.Context())

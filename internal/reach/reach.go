@@ -114,8 +114,8 @@ func Write(peer who.Peer, root, path string) error {
 	case !exists || entry.Uid == peer.UID:
 	case holder.Mode&unix.S_ISVTX != 0 && holder.Uid != peer.UID:
 		return refusal(peer, "replace", entry.path)
-	// Nobody may write git's objects, and whoever has the folder replaces them.
-	case !entry.permits(peer, unix.W_OK) && (!entry.is(unix.S_IFREG) || entry.Mode&0o222 != 0):
+	// What an apply made belongs to the folder's owner, and whoever writes the folder can replace it.
+	case !entry.permits(peer, unix.W_OK) && (entry.is(unix.S_IFDIR) || entry.Uid != holder.Uid):
 		return refusal(peer, "write", entry.path)
 	}
 	return nil

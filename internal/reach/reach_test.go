@@ -124,6 +124,7 @@ func TestWriteNeedsTheFolderAndTheFile(t *testing.T) {
 	for name, mode := range map[string]uint32{"f": 0o666, "open": 0o777, "open/object": 0o444, "open/shut": 0o555, "sticky": 0o1777, "sticky/f": 0o666} {
 		check(t, unix.Chmod(filepath.Join(root, name), mode))
 	}
+	check(t, os.Chown(root+"/open/theirs", uid+1, uid+1))
 	for name, want := range map[string]string{
 		".": "cannot write", "f": "cannot write", "new": "cannot write", "open/theirs": "cannot write", "open/shut": "cannot write",
 		"open/shut/new": "cannot write", "sticky/f": "cannot replace", "open/new/deeper": "", "open/object": "", "sticky/new": "",

@@ -131,6 +131,7 @@ func TestEachVerbIsRefusedToTheRolesThatLackIt(t *testing.T) {
 		"status": {"uao"}, "channels": {"ao"}, "console": {"ao"}, "doctor": {"o"}, "reload": {"o"},
 		"session list": {"uao"}, "session reset": {"uo", "x"},
 		"approvals list": {"uao"}, "approvals approve": {"uo", "x"}, "approvals deny": {"uo", "x"},
+		"grants list": {"uao"}, "grants revoke": {"uo", "x"},
 		"memory list": {"uao"}, "memory approve": {"uo", "1"}, "memory deny": {"uo", "1"}, "memory forget": {"uo", "1"},
 		"pairing list": {"o"}, "pairing approve": {"o", "x"}, "pairing deny": {"o", "x"}, "pairing revoke": {"o", "x"},
 		"pairing allow": {"o", "x"}, "pairing clear": {"o"},

@@ -10,7 +10,6 @@ import (
 
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/roles"
-	"agent-supervisor/internal/who"
 )
 
 // people compares the table as a whole, since without it every uid that reaches the
@@ -54,7 +53,7 @@ func (c *comparer) people(f field) {
 func (c *comparer) newPerson(f field, now config.Person, first bool) config.Person {
 	c.note(Widens, f, "added: %s", show(reflect.ValueOf(now)))
 	kept := config.Person{Name: now.Name, Role: now.Role, Agents: now.Agents, Quota: now.Quota, Provisional: true}
-	if now.UID != nil && (first || config.IsServiceUser(strconv.FormatInt(*now.UID, 10)) && c.old.PersonOf(uidCaller(*now.UID)).Name == "") {
+	if first {
 		kept.UID = now.UID
 	}
 	return kept
@@ -111,10 +110,6 @@ func (c *comparer) keepOut(f field, was, now config.Person, kept *config.Person)
 		c.note(Widens, f, "%d is still in channels.telegram, where no role then binds it", was.Telegram)
 		kept.Telegram, kept.Role = was.Telegram, ""
 	}
-}
-
-func uidCaller(uid int64) who.Caller {
-	return who.Caller{Channel: config.ChannelSocket, Sender: strconv.FormatInt(uid, 10)}
 }
 
 // member returns one key of a table whose three versions are at hand.

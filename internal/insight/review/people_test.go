@@ -47,13 +47,16 @@ func randomPeople(rng *rand.Rand) string {
 	return text
 }
 
-// gains returns what some sender has under cfg and not under base, or "".
-func gains(cfg, base *config.Config) string {
+// gains returns what some sender has under cfg and not under base, or "". One who
+// was let in with no person under old stays as they were until they get one.
+func gains(cfg, base, old *config.Config) string {
 	for _, from := range []string{"socket:0", "socket:70000", "socket:140000", "telegram:5", "telegram:6", "http:ana", "http:bob"} {
 		var c who.Caller
 		c.Channel, c.Sender, _ = strings.Cut(from, ":")
 		has, had := cfg.PersonOf(c), base.PersonOf(c)
 		if has.Role == "" || from == "telegram:6" && has.Name == "" { // it is not let in
+			continue
+		} else if base != old && old.PersonOf(c).Name == "" && has.Name == "" {
 			continue
 		}
 		had.Name, has.Name = "", ""
@@ -74,7 +77,7 @@ func TestWhileAChangeOfPeopleIsHeldNobodyGains(t *testing.T) {
 		if len(changes.With(Widens)) == 0 {
 			both = next
 		}
-		if more := gains(both, old) + gains(both, next); more != "" {
+		if more := gains(both, old, old) + gains(both, next, old); more != "" {
 			t.Fatalf("%s\nold: %s\nnext: %s\n%v", more, a, b, changes)
 		}
 	}
