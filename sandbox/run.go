@@ -56,6 +56,8 @@ func (s *Sandbox) Run(ctx context.Context, cmd Command) (Result, error) {
 // A job is a command with all that it holds until it is finished.
 type job struct {
 	lane     *lane
+	name     string
+	tag      uint32 // of its processes
 	programs []Program
 	streams  *streams
 	watch    *watch
@@ -78,7 +80,7 @@ func (s *Sandbox) newJob(ctx context.Context, cmd *Command) (*job, error) {
 	s.mu.Lock()
 	s.running++
 	s.started++
-	j := &job{lane: l, programs: cmd.Programs, alone: s.running == 1, started: s.started}
+	j := &job{lane: l, name: cmd.Name, tag: l.id, programs: cmd.Programs, alone: s.running == 1, started: s.started}
 	s.mu.Unlock()
 	if j.streams, err = openStreams(ctx, l, cmd); err == nil {
 		err = s.quotas.begin(j.alone)
@@ -94,12 +96,14 @@ func (s *Sandbox) newJob(ctx context.Context, cmd *Command) (*job, error) {
 	if j.watch = l.watch(ctx, cmd.Timeout); j.checked != nil {
 		j.checked.begin(j.watch)
 	}
+	s.jobs.Store(j, nil)
 	return j, nil
 }
 
 func (j *job) close() {
 	j.streams.close()
 	s := j.lane.s
+	s.jobs.Delete(j)
 	s.mu.Lock()
 	s.running--
 	s.mu.Unlock()

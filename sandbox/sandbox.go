@@ -40,6 +40,7 @@ type Sandbox struct {
 	turn chan struct{} // holds a token during Run
 
 	watchers atomic.Int32 // calls of Watch
+	jobs     sync.Map     // with each *job that has its watch as a key
 	ownPorts sync.Map     // with those that Listen took on 127.0.0.1 as keys
 
 	refreshing sync.Mutex

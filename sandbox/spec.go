@@ -134,6 +134,8 @@ type Command struct {
 	Terminal *Terminal
 	// Checker must be set if the sandbox has Spec.CheckExecs, and only then.
 	Checker Checker
+	// Name is what Owner and StopClock know the command by.
+	Name string
 }
 
 // Terminal describes a command's pseudo-terminal.

@@ -16,7 +16,7 @@ func init() { verbs = append(verbs, newApprovalsCommand) }
 func newApprovalsCommand(a *app) *cobra.Command {
 	list := &cobra.Command{
 		Use:   "list",
-		Short: "Show the commands that wait, each in full",
+		Short: "Show the commands and connections that wait, each in full",
 		Args:  cobra.NoArgs,
 		RunE: a.withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
 			none := !a.json
@@ -34,9 +34,13 @@ func newApprovalsCommand(a *app) *cobra.Command {
 			return nil
 		}),
 	}
-	return group("approvals", "Answer the commands that wait for a person", list,
-		settleCommand(a, "/v1/approvals", "approve", "Let a waiting command run, once"),
-		settleCommand(a, "/v1/approvals", "deny", "Decline a waiting command"))
+	approve := settleCommand(a, "/v1/approvals", "approve", "Let a waiting command run, or a connection be made")
+	approve.Long = `Let a waiting command run, once. A yes to a connection opens its host and port until
+the command that made it ends. With --for it lasts longer: see supervisor grants.`
+	approve.Example = "  supervisor approvals approve ID\n  supervisor approvals approve ID --for 1h"
+	approve.Flags().String("for", "", "`session`, or for a connection a time such as 1h")
+	return group("approvals", "Answer the commands and connections that wait for a person", list, approve,
+		settleCommand(a, "/v1/approvals", "deny", "Decline a waiting command or connection"))
 }
 
 func printApproval(a *app, request approval.Request) error {

@@ -99,7 +99,11 @@ func settleCommand(a *app, base, action, short string) *cobra.Command {
 	return &cobra.Command{
 		Use: action + " ID", Short: short, Args: cobra.ExactArgs(1),
 		RunE: a.withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
-			settled, err := client.Post[operator.Settled](cmd.Context(), c, base+"/"+url.PathEscape(args[0])+"/"+action, client.Empty{})
+			path := base + "/" + url.PathEscape(args[0]) + "/" + action
+			if lasts := cmd.Flags().Lookup("for"); lasts != nil && lasts.Changed {
+				path += "?for=" + url.QueryEscape(lasts.Value.String())
+			}
+			settled, err := client.Post[operator.Settled](cmd.Context(), c, path, client.Empty{})
 			switch {
 			case err != nil:
 				return err

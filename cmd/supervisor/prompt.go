@@ -185,7 +185,15 @@ func (p *person) confirm(ctx context.Context, question string) bool {
 
 // approve is the approval prompt.
 func (p *person) approve(ctx context.Context, request approval.Request) approval.Choice {
-	switch p.decide(ctx, "Approval needed\n"+request.Describe()+"Run it? y = once, a = always this exact command in this session", "[y/a/N]") {
+	question, choices := "Run it? y = once, a = always this exact command in this session", "[y/a/N]"
+	if request.Host != "" {
+		question, choices = "Connect? y = until this command ends, a = in this session, h = for an hour", "[y/a/h/N]"
+	}
+	switch p.decide(ctx, "Approval needed\n"+request.Describe()+question, choices) {
+	case "h":
+		if request.Host != "" {
+			return approval.AnHour
+		}
 	case "y", "yes":
 		return approval.Once
 	case "a":

@@ -22,13 +22,11 @@ import (
 // and its output says so.
 func (b *Broker) Start(ctx context.Context, grant config.Grant, request core.Request) (*core.Process, core.Result) {
 	var started atomic.Pointer[core.Process]
-	if request.Approver != nil && approval.Waits(request.Approver) {
-		request.Approver = approval.HandOver(ctx, request.Approver, b.Queued(grant, func(question approval.Request) {
-			if process := started.Load(); process != nil {
-				process.Notify(fault.Join(escape.Line(fmt.Sprintf("%.200s", question.Command))+" waits for approval", "supervisor approvals approve "+question.ID))
-			}
-		}))
-	}
+	request.Approver = approval.HandOver(ctx, request.Approver, b.Queued(grant, func(question approval.Request) {
+		if process := started.Load(); process != nil {
+			process.Notify(fault.Join(escape.Line(fmt.Sprintf("%.200s", question.Summary()))+" waits for approval", "supervisor approvals approve "+question.ID))
+		}
+	}))
 	process, result := b.pipeline.Start(ctx, request)
 	started.Store(process)
 	return process, result

@@ -5,11 +5,10 @@ import (
 	"errors"
 	"net/netip"
 	"os"
-	"strings"
 
-	"agent-supervisor/audit"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core/runner"
+	"agent-supervisor/internal/who"
 )
 
 // Egress is the proxy through which sandboxes reach a network.
@@ -17,7 +16,9 @@ type Egress interface {
 	// Prepare reads a configuration's keys, and changes nothing.
 	Prepare(*config.Config) EgressRules
 	// Serve takes over a sandbox's listening socket, and answers it. Once stop returns, nothing more is recorded.
-	Serve(listener *os.File, inside EgressNetwork, agent string, running func() (EgressCommand, bool)) (stop func(), err error)
+	Serve(listener *os.File, inside EgressNetwork, agent string, behind func(Flow) (EgressCommand, bool)) (stop func(), err error)
+	// EndSession ends what a person has opened for a session.
+	EndSession(who.Caller)
 	Close()
 }
 
@@ -41,13 +42,6 @@ type EgressInside struct {
 	Port  int
 }
 
-// An EgressCommand is one that may have made a connection.
-type EgressCommand struct {
-	ID string
-	// Record stamps a record with the command and its caller, and writes it.
-	Record func(audit.Record) error
-}
-
 // noEgress stands in where a Pipeline was given no proxy.
 type noEgress struct{}
 
@@ -57,17 +51,14 @@ func (noEgress) Prepare(*config.Config) EgressRules { return noEgress{} }
 func (noEgress) Inside(string, map[string]string) (EgressInside, error) {
 	return EgressInside{}, errNoEgress
 }
-func (noEgress) Enforce() {}
-func (noEgress) Close()   {}
-func (noEgress) Serve(listener *os.File, _ EgressNetwork, _ string, _ func() (EgressCommand, bool)) (func(), error) {
+func (noEgress) Enforce()              {}
+func (noEgress) EndSession(who.Caller) {}
+func (noEgress) Close()                {}
+func (noEgress) Serve(listener *os.File, _ EgressNetwork, _ string, _ func(Flow) (EgressCommand, bool)) (func(), error) {
 	return nil, errors.Join(errNoEgress, listener.Close())
 }
 
-// maxEgressCommand keeps a long command from being repeated in full with each
-// of its requests. Its own record, which has the same id, holds all of it.
-const maxEgressCommand = 512
-
-// addEgress gives the sandbox of an agent that has rules its way to the proxy.
+// addEgress gives the sandbox of an agent that has a network its way to the proxy.
 func (p *Pipeline) addEgress(spec *runner.Spec, gen *generation, agent *config.Agent) error {
 	if !agent.HasNetwork() {
 		return nil
@@ -89,19 +80,7 @@ func (p *Pipeline) serveEgress(s *session) error {
 		return err
 	}
 	agent, _ := config.SplitAgent(s.key.Agent)
-	s.stopProxy, err = p.options.Egress.Serve(listener, s.box, agent, func() (EgressCommand, bool) {
-		a := s.running.Load()
-		if a == nil {
-			return EgressCommand{}, false
-		}
-		id, caller, command := a.record.ID, a.caller, p.options.Redact(a.record.Command)
-		if len(command) > maxEgressCommand {
-			command = strings.ToValidUTF8(command[:maxEgressCommand], "") + "…"
-		}
-		return EgressCommand{id, func(r audit.Record) error {
-			r.ID, r.Command = id, command
-			return p.options.Log.AppendUnsynced(caller.Stamp(r))
-		}}, true
-	})
+	box := s.box
+	s.stopProxy, err = p.options.Egress.Serve(listener, box, agent, func(flow Flow) (EgressCommand, bool) { return p.commandBehind(s, box, flow) })
 	return err
 }

@@ -168,7 +168,7 @@ func (a *attempt) run(ctx context.Context, req Request, process *Process, agent 
 		Stdin:    req.Stdin,
 		Stdout:   sampleWriter{sample: &output, to: req.Stdout},
 		Stderr:   sampleWriter{sample: &output, to: req.Stderr, stderr: true},
-		Terminal: req.Terminal, Dir: req.Dir, Env: req.Env, Timeout: req.Timeout,
+		Terminal: req.Terminal, Dir: req.Dir, Env: req.Env, Timeout: req.Timeout, Name: a.record.ID,
 	}
 	if agent.Policy.ChecksChildren() {
 		a.children = a.newChildren(agent, verdict, process.lasts())

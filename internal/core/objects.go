@@ -78,8 +78,7 @@ func (b *liveBox) Close() error {
 	return err
 }
 
-// track lists a process until untrack is called. A connection does not say which
-// process made it, so it is recorded as the newest's.
+// track lists a process until untrack is called.
 func (b *liveBox) track(process *Process) (untrack func()) {
 	b.objects.mu.Lock()
 	defer b.objects.mu.Unlock()

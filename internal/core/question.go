@@ -21,7 +21,7 @@ func (a *attempt) ask(ctx context.Context, request approval.Request) (approval.A
 	}
 	answer := a.approver.Approve(ctx, request)
 
-	r.Status, r.Approver, r.Reason = answerStatus(answer), answer.By, answer.Reason
+	r.Status, r.Approver, r.Reason = answer.Status(), answer.By, answer.Reason
 	r.Stages, r.Programs, r.Detail = nil, nil, map[string]string{}
 	if answer.Via != "" {
 		r.Detail["via"] = string(answer.Via)
@@ -34,16 +34,4 @@ func (a *attempt) ask(ctx context.Context, request approval.Request) (approval.A
 		return approval.Answer{}, fmt.Errorf("cannot write the audit log, so nothing was done: %w", err)
 	}
 	return answer, nil
-}
-
-func answerStatus(answer approval.Answer) string {
-	switch {
-	case answer.Choice != approval.No:
-		return "approved"
-	case answer.By != "":
-		return "denied"
-	case answer.Expired:
-		return "expired"
-	}
-	return "unanswered"
 }

@@ -159,6 +159,7 @@ func (p *Pipeline) drop(s *session) {
 	p.work.Go(func() {
 		s.closeBox()
 		p.releaseInbox(s)
+		p.options.Egress.EndSession(who.Caller(s.key))
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		<-s.turn
@@ -236,6 +237,7 @@ func (p *Pipeline) Reset(ctx context.Context, c who.Caller) error {
 		p.mu.Lock()
 		s.standing = nil
 		p.mu.Unlock()
+		p.options.Egress.EndSession(who.Caller(s.key))
 		return p.clearInbox(ctx, s)
 	})
 }

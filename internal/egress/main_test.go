@@ -52,6 +52,9 @@ type world struct {
 	dialled []string
 	served  []*http.Request
 	records []audit.Record
+	// permits stands for the monitor, and programs for what it finds.
+	permits  permits
+	programs []string
 }
 
 // newWorld takes rules as inline tables. The secure server is example.com and
@@ -80,10 +83,11 @@ func newWorld(t *testing.T, rules string, handler http.HandlerFunc) *world {
 	own := func() ([]net.Addr, error) {
 		return []net.Addr{&net.IPNet{IP: net.ParseIP("93.184.215.99"), Mask: net.CIDRMask(24, 32)}}, nil
 	}
-	w.running = newProxy(listener, options{newSigner(authority.Root), w.policy.Load, func() recorder { return w.record }},
+	w.running = newProxy(listener, options{newSigner(authority.Root), w.policy.Load, w.origin},
 		network{w.lookup, w.dial, own, func(port int) (bool, error) { return port == 4242, nil }})
 	names, err := net.ListenPacket("udp", "127.0.0.1:0")
 	check(t, err)
+	w.permits.proxy, w.permits.open = w.running, map[permitKey]*permit{}
 	w.running.start(inside{names, w.listen, func(int) (net.Conn, error) { return nil, syscall.ECONNREFUSED }})
 	t.Cleanup(w.running.close)
 
@@ -151,6 +155,13 @@ func (w *world) listen(address netip.AddrPort) (net.Listener, error) {
 		w.doors.Store(address, door.Addr().String())
 	}
 	return door, err
+}
+
+func (w *world) origin(net.Conn) origin {
+	return origin{w.record, func(*Policy) (found Identity) {
+		w.with(func() { found = Identity{w.programs, w.programs} })
+		return found
+	}, w.permits.obtain}
 }
 
 func (w *world) record(entry Entry) error {

@@ -49,7 +49,7 @@ func (p *proxy) lookUp(name string, wanted bool) (address netip.Addr, known bool
 		address, err = p.openDoors(name, ports)
 	}
 	if err != nil && p.ctx.Err() == nil {
-		v := visit{client: &client{proxy: p, record: p.options.recorder()}}
+		v := visit{client: &client{proxy: p, origin: p.options.origin(nil)}}
 		v.host = name
 		v.stop(err)
 	}

@@ -31,6 +31,10 @@ type Policy struct {
 	company  *outward.Proxy
 	// asks says that a person may admit what no rule does.
 	asks bool
+
+	// These are set on a copy of base for one connection.
+	base *Policy
+	has  clearance
 }
 
 type rule struct {
@@ -91,13 +95,8 @@ func refuse(rule string, why error) error { return &refusal{rule, why} }
 
 // rulesFor returns the rules that name a target, and refuses if there are none.
 func (p *Policy) rulesFor(t target) ([]*rule, error) {
-	var found []*rule
-	for i := range p.rules {
-		if r := &p.rules[i]; r.Port == t.port && pattern.HostCovers(r.Host, t.host) && !r.Asks() && r.Programs == nil {
-			found = append(found, r)
-		}
-	}
-	if found == nil {
+	found := p.usable(t)
+	if len(found) == 0 {
 		return nil, refuse("egress/host", fault.Errorf("no egress rule allows %s", t).
 			Hintf("the operator can add [[agents.%s.egress]] with host = %q and port = %d", p.agent, t.host, t.port))
 	}

@@ -50,7 +50,7 @@ func (e *process) attach(ctx context.Context, box Sandbox) (link.None, error) {
 	if err != nil {
 		return link.None{}, err
 	}
-	noRules, asking := &Policy{agent: box.Agent}, make(chan struct{}, maxAsking)
+	noRules, granted := &Policy{agent: box.Agent}, &permits{open: map[permitKey]*permit{}}
 	p := newProxy(listener, options{
 		signer: e.signer,
 		policy: func() *Policy {
@@ -59,19 +59,9 @@ func (e *process) attach(ctx context.Context, box Sandbox) (link.None, error) {
 			}
 			return noRules
 		},
-		recorder: func() recorder {
-			command, err := Accepted.Call(e.monitor, box.ID)
-			return func(entry Entry) error {
-				if err != nil {
-					return err
-				}
-				asking <- struct{}{}
-				defer func() { <-asking }()
-				_, err := Record.Call(e.monitor, Report{box.ID, command, entry})
-				return err
-			}
-		},
+		origin: e.origins(box.ID, granted),
 	}, e.network())
+	granted.proxy = p
 	// It is known to configure before it can admit anything.
 	e.proxies.Store(p, nil)
 	defer e.proxies.Delete(p)

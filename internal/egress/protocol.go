@@ -19,10 +19,10 @@ var (
 	Attach = link.Method[Sandbox, link.None, link.None]{Name: "egress.attach"}
 )
 
-// All that the egress process may ask of the monitor.
+// What the egress process may ask of the monitor. question.go has more.
 var (
-	// Accepted takes a sandbox's id, and returns that of the command running in it.
-	Accepted = link.Quick[uint64, string]{Name: "egress.accepted", Limit: 256}
+	// Accepted returns the id of the command that made a connection.
+	Accepted = link.Quick[Origin, string]{Name: "egress.accepted", Limit: 512}
 	// Record returns once the log has the entry. JSON may take six bytes for one.
 	Record = link.Quick[Report, link.None]{Name: "egress.record", Limit: 384 << 10}
 	// OwnPort reports whether the supervisor listens on a TCP port.

@@ -40,8 +40,8 @@ type options struct {
 	signer *signer
 	// policy returns the one in force.
 	policy func() *Policy
-	// recorder is called as each connection is accepted.
-	recorder func() recorder
+	// origin is called as each connection is accepted, and with nil for a lookup.
+	origin func(net.Conn) origin
 }
 
 // A proxy serves the connections of one sandbox. It shares none of its own
@@ -116,8 +116,8 @@ func (p *proxy) close() {
 // A client is one connection from the sandbox.
 type client struct {
 	net.Conn
-	proxy  *proxy
-	record recorder
+	proxy *proxy
+	origin
 }
 
 func (c *client) Close() error {
@@ -174,7 +174,7 @@ func (p *proxy) accept(listener net.Listener) (*client, error) {
 		if err != nil {
 			return nil, err
 		}
-		c := &client{conn, p, p.options.recorder()}
+		c := &client{conn, p, p.options.origin(conn)}
 		p.mu.Lock()
 		admitted := p.conns != nil && len(p.conns) < maxConnections
 		if admitted {

@@ -10,7 +10,7 @@ import (
 // revokeGrace is how long a revoked request has to tell its program why it ends.
 const revokeGrace = 200 * time.Millisecond
 
-var errRevoked = errors.New("the rule that allowed the connection is no longer in force")
+var errRevoked = errors.New("the rule or grant that allowed the connection is no longer in force")
 
 // A use is a request or tunnel in progress.
 type use struct {
@@ -26,12 +26,12 @@ type use struct {
 func (c *client) whileAdmitted(parent context.Context, judging *Policy, admits func(*Policy) bool) (ctx context.Context, done func()) {
 	p := c.proxy
 	ctx, cancel := context.WithCancelCause(parent)
-	u := &use{c, admits, cancel, make(chan struct{})}
+	u := &use{c, func(next *Policy) bool { return admits(next.with(judging.has)) }, cancel, make(chan struct{})}
 	p.mu.Lock()
 	p.uses[u] = struct{}{}
 	p.mu.Unlock()
 	// A review may have come and gone since the request was judged.
-	if now := p.options.policy(); now != judging && !admits(now) {
+	if now := p.options.policy(); now != judging && !u.admits(now) {
 		cancel(errRevoked)
 	}
 	return ctx, sync.OnceFunc(func() {

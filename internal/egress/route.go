@@ -40,7 +40,7 @@ type routes struct {
 }
 
 func (p *proxy) route(ctx context.Context, policy *Policy, r *rule, t target) (*route, error) {
-	key := routeKey{policy, t, r.Upstream, r.CA}
+	key := routeKey{policy.common(), t, r.Upstream, r.CA}
 	if known := p.routes.find(key); known != nil {
 		return known, nil
 	}

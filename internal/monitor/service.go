@@ -36,7 +36,8 @@ func newParts(work context.Context, cfg *config.Config, version string, roles br
 	c := &parts{redactor: &redactor{}}
 	c.redactor.learn(cfg)
 	c.log = &lazyLog{stateDir: cfg.StateDir, dir: cfg.AuditDir(), options: c.logOptions(cfg), config: func() *config.Config { return cfg }}
-	proxy := keeper.New(cfg.StateDir, work != nil, c.log.Append)
+	db := store.New(filepath.Join(cfg.StateDir, store.FileName))
+	proxy := keeper.New(cfg.StateDir, work != nil, db, c.log.Append)
 	options := core.Options{Log: c.log, Redact: c.redactor.redact, Pooled: work != nil, Egress: proxy}
 	if apart != nil {
 		options.Runner = apart
@@ -44,7 +45,8 @@ func newParts(work context.Context, cfg *config.Config, version string, roles br
 	c.api = &operator.API{
 		Pipeline: core.New(cfg, options),
 		Log:      c.log,
-		Store:    store.New(filepath.Join(cfg.StateDir, store.FileName)),
+		Store:    db,
+		Grants:   proxy.Grants(),
 		Detached: detached.New(cfg.StateDir),
 		Version:  version,
 	}

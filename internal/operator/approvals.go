@@ -31,7 +31,11 @@ func (a *API) answerApproval(choice approval.Choice) api.Handler {
 		if err := a.Broker.MayAnswer(api.CallerOf(r), settled.ID, choice); err != nil {
 			return err
 		}
-		if err := a.Broker.Approvals.Answer(settled.ID, approval.Answer{Choice: choice, By: api.CallerOf(r).From(), Via: approval.ViaSocket}); err != nil {
+		answer := approval.Answer{Choice: choice, By: api.CallerOf(r).From(), Via: approval.ViaSocket}
+		if err := a.extend(&answer, settled.ID, r.URL.Query()["for"]); err != nil {
+			return fault.Invalid.Of(err)
+		}
+		if err := a.Broker.Approvals.Answer(settled.ID, answer); err != nil {
 			return fault.NotFound.Of(err)
 		}
 		return api.WriteJSON(w, settled)
@@ -41,8 +45,12 @@ func (a *API) answerApproval(choice approval.Choice) api.Handler {
 func (a *API) waitingApprovals(context.Context) ([]api.Waiting, error) {
 	var waiting []api.Waiting
 	for _, request := range a.Broker.Approvals.List() {
+		kind := "command"
+		if request.Host != "" {
+			kind = "connection"
+		}
 		waiting = append(waiting, api.Waiting{
-			Kind: "command", ID: request.ID, Summary: request.Agent + ": " + request.Command,
+			Kind: kind, ID: request.ID, Summary: request.Agent + ": " + request.Summary(),
 			Command: "supervisor approvals approve " + request.ID,
 		})
 	}

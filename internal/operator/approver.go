@@ -20,7 +20,8 @@ func (a *API) approver(r *http.Request, grant config.Grant, target api.Target, s
 			"the command needs another person's approval, and no service is running", "start one with: supervisor serve")})
 	case grant.Other: // neither --yes nor the prompt counts
 	case host && target.Approve:
-		return approval.Fixed(approval.Answer{Choice: approval.Once, By: by + " in advance"})
+		target.Approve = false
+		return approval.InAdvance{By: by, Connections: a.approver(r, grant, target, s)}
 	case host && target.Prompt && s != nil:
 		return s.approver(by)
 	case a.Service == nil && host:
@@ -29,7 +30,11 @@ func (a *API) approver(r *http.Request, grant config.Grant, target api.Target, s
 	}
 	return a.Broker.Queued(grant, func(request approval.Request) {
 		if s != nil {
-			s.notify(fault.Join("waiting for approval", "supervisor approvals approve "+request.ID))
+			text := "waiting for approval"
+			if request.Host != "" {
+				text += " of " + request.Summary()
+			}
+			s.notify(fault.Join(text, "supervisor approvals approve "+request.ID))
 		}
 	})
 }

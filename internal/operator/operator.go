@@ -15,6 +15,7 @@ import (
 	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/core/approval"
 	"agent-supervisor/internal/detached"
+	"agent-supervisor/internal/egress/grants"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/insight"
 	"agent-supervisor/internal/store"
@@ -27,6 +28,7 @@ type API struct {
 	Broker   *broker.Broker
 	Log      core.Recorder
 	Store    *store.Store
+	Grants   *grants.Book
 	Detached *detached.Shelf
 	Version  string
 	// Service is nil in a verb that works alone.
@@ -85,6 +87,8 @@ func (a *API) Routes() api.Routes {
 		"GET /v1/approvals":               a.listApprovals,
 		"POST /v1/approvals/{id}/approve": a.answerApproval(approval.Once),
 		"POST /v1/approvals/{id}/deny":    a.answerApproval(approval.No),
+		"GET /v1/grants":                  a.listGrants,
+		"POST /v1/grants/{id}/revoke":     a.revokeGrant,
 
 		"GET /v1/pairing":               a.listPairings,
 		"POST /v1/pairing/{id}/approve": a.settlePairing(store.PairingApproved),

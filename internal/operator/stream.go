@@ -148,6 +148,9 @@ func (s *stream) approver(by string) approval.Approver {
 				if answer.ID != request.ID {
 					continue
 				}
+				if answer.Choice == approval.AnHour && request.Host != "" {
+					return approval.Answer{Choice: approval.Once, For: time.Hour, By: by, Via: approval.ViaTerminal}
+				}
 				if answer.Choice != approval.Once && answer.Choice != approval.Always {
 					answer.Choice = approval.No
 				}

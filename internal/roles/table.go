@@ -58,6 +58,8 @@ var table = sync.OnceValue(func() map[string]rights {
 		"GET /v1/approvals":               work | read,
 		"POST /v1/approvals/{id}/approve": work | answer,
 		"POST /v1/approvals/{id}/deny":    work | answer,
+		"GET /v1/grants":                  work | read,
+		"POST /v1/grants/{id}/revoke":     work | answer,
 
 		"GET /v1/pairing":               operate,
 		"POST /v1/pairing/{id}/approve": operate,

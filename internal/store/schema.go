@@ -11,7 +11,7 @@ var errNewer = errors.New("the state was written by a newer supervisor")
 
 // migrations returns the steps from each schema version to the next. The
 // version is SQLite's user_version. A released step never changes.
-func migrations() []string { return []string{schema1} }
+func migrations() []string { return []string{schema1, schema2} }
 
 // Times are Unix seconds.
 const schema1 = `

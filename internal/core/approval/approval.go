@@ -1,4 +1,4 @@
-// Package approval asks a person whether a command may run.
+// Package approval asks a person whether a command may run, or a connection be made.
 package approval
 
 import (
@@ -30,6 +30,8 @@ type Request struct {
 	Workspace string `json:"workspace,omitempty"`
 	Rule      string `json:"rule"`
 	Reason    string `json:"reason,omitempty"`
+	// Connection is set if that is what waits. Parent is then the id of its command.
+	Connection
 	// Content is what write_file will write.
 	Content string    `json:"content,omitempty"`
 	Expires time.Time `json:"expires,omitzero"`
@@ -63,6 +65,7 @@ func (r Request) Describe() string {
 		field("runs as", words)
 	}
 	field("command", r.Command)
+	r.describe(field)
 	return b.String()
 }
 
@@ -72,13 +75,16 @@ type Choice int
 // The choices.
 const (
 	No     Choice = iota
-	Once          // this time
-	Always        // this exact command, in this session
+	Once          // this time; for a connection, until its command ends
+	Always        // this exact command, or this host, in this session
+	AnHour        // this host; a client's word for an Answer with For
 )
 
 // Answer is how a request was settled.
 type Answer struct {
 	Choice Choice
+	// For is how long a yes to a connection lasts, if it is for a time.
+	For time.Duration
 	// By names who answered. It is empty when nobody did.
 	By string
 	// Via says where they answered.
@@ -87,6 +93,19 @@ type Answer struct {
 	Reason string
 	// Expired is whether the time to answer ran out.
 	Expired bool
+}
+
+// Status is the answer as the record has it.
+func (a Answer) Status() string {
+	switch {
+	case a.Choice != No:
+		return "approved"
+	case a.By != "":
+		return "denied"
+	case a.Expired:
+		return "expired"
+	}
+	return "unanswered"
 }
 
 // Via is a place at which a person can answer.
@@ -124,12 +143,22 @@ func (f Fixed) Approve(context.Context, Request) Answer { return Answer(f) }
 
 // Waits reports whether an Approver may keep a request waiting for a person.
 func Waits(a Approver) bool {
-	_, fixed := a.(Fixed)
-	return !fixed
+	switch a.(type) {
+	case Fixed, InAdvance:
+		return false
+	}
+	return true
 }
 
-// HandOver asks first for as long as present lasts, and from then on later.
+// HandOver asks first for as long as present lasts, and from then on later. One
+// that keeps nothing waiting stays as it is.
 func HandOver(present context.Context, first, later Approver) Approver {
+	if early, ok := first.(InAdvance); ok {
+		early.Connections = HandOver(present, early.Connections, later)
+		return early
+	} else if first == nil || !Waits(first) {
+		return first
+	}
 	return Func(func(ctx context.Context, request Request) Answer {
 		attached, cancel := context.WithCancel(ctx)
 		defer cancel()

@@ -189,7 +189,7 @@ func TestALyingRunnerIsRefused(t *testing.T) {
 // These types cross the line field by field, so a new field would be dropped unseen.
 func TestNoFieldIsLeftBehind(t *testing.T) {
 	for kind, carried := range map[reflect.Type]string{
-		reflect.TypeFor[Command]():  "Programs Dir Env Stdin Stdout Stderr Timeout MaxOutput Terminal Checker",
+		reflect.TypeFor[Command]():  "Programs Dir Env Stdin Stdout Stderr Timeout MaxOutput Terminal Checker Name",
 		reflect.TypeFor[Program]():  "Path Argv",
 		reflect.TypeFor[Terminal](): "Rows Cols Resize Type",
 		reflect.TypeFor[Exec]():     "ID Parent Dir Chain Refusal",

@@ -28,6 +28,7 @@ type runRequest struct {
 	Programs  [][]workspace.Path
 	Dir       workspace.Path
 	Env       []workspace.Path
+	Name      string
 	Timeout   time.Duration
 	MaxOutput int64
 	Terminal  *terminal
@@ -126,7 +127,7 @@ func (p *remoteProcess) followSizes(sizes <-chan Size) {
 }
 
 func (p *remoteProcess) request(command Command) runRequest {
-	request := runRequest{Box: p.box.handle, Process: p.handle, Timeout: command.Timeout, MaxOutput: command.MaxOutput}
+	request := runRequest{Box: p.box.handle, Process: p.handle, Name: command.Name, Timeout: command.Timeout, MaxOutput: command.MaxOutput}
 	request.Dir, request.Env = workspace.Path(command.Dir), convert[workspace.Path](command.Env)
 	for _, program := range command.Programs {
 		request.Programs = append(request.Programs, convert[workspace.Path](append([]string{program.Path}, program.Argv...)))
@@ -284,7 +285,7 @@ func (s *server) run(ctx context.Context, request runRequest, emit func(None) er
 		return r, err
 	}
 	command := Command{
-		Timeout: request.Timeout, MaxOutput: request.MaxOutput, Dir: string(request.Dir), Env: convert[string](request.Env),
+		Name: request.Name, Timeout: request.Timeout, MaxOutput: request.MaxOutput, Dir: string(request.Dir), Env: convert[string](request.Env),
 		Stdout: &pieceWriter{pipe: pipes[0], stream: stdout}, Stderr: &pieceWriter{pipe: pipes[0], stream: stderr},
 	}
 	for _, words := range request.Programs {

@@ -12,7 +12,9 @@ import (
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/egress"
+	"agent-supervisor/internal/egress/grants"
 	"agent-supervisor/internal/link"
+	"agent-supervisor/internal/store"
 	"agent-supervisor/internal/worker"
 )
 
@@ -20,6 +22,7 @@ import (
 type Keeper struct {
 	worker    *worker.Worker
 	authority *egress.Authority
+	grants    *grants.Book
 	service   bool
 	inForce   atomic.Pointer[rules]
 
@@ -32,15 +35,16 @@ type Keeper struct {
 
 // New returns a Keeper with no process. A service has one while any agent has
 // rules. A verb with no service runs the proxy itself, while a sandbox needs it.
-func New(stateDir string, service bool, record func(audit.Record) error) *Keeper {
-	return keep(egress.Role, stateDir, service, record)
+func New(stateDir string, service bool, db *store.Store, record func(audit.Record) error) *Keeper {
+	return keep(egress.Role, stateDir, service, db, record)
 }
 
-func keep(role worker.Role, stateDir string, service bool, record func(audit.Record) error) *Keeper {
+func keep(role worker.Role, stateDir string, service bool, db *store.Store, record func(audit.Record) error) *Keeper {
 	k := &Keeper{authority: egress.NewAuthority(stateDir), service: service, release: func() {}}
+	k.grants = grants.New(db, record, k.stands)
 	k.worker = worker.New(worker.Options{
 		Role: role, InProcess: !service, Record: record,
-		RequireLandlock: func() bool { return k.inForce.Load().requireLandlock },
+		RequireLandlock: func() bool { return k.inForce.Load().config.Requires("landlock") },
 		Configure: func(ctx context.Context, line *link.Line) error {
 			_, err := egress.Configure.Call(ctx, line, k.inForce.Load().settings)
 			return err
@@ -48,6 +52,7 @@ func keep(role worker.Role, stateDir string, service bool, record func(audit.Rec
 		Handlers: []link.Handler{
 			egress.Accepted.Handler(k.accepted),
 			egress.Record.Handler(k.record),
+			egress.Programs.Handler(k.identify), egress.Permit.StreamHandler(k.permit),
 			egress.Listen.Handler(k.listen), egress.Dial.Handler(k.dial),
 			egress.OwnPort.Handler(func(_ context.Context, port int) (bool, error) { return listening(port) }),
 			egress.Root.Handler(func(context.Context, link.None) ([]byte, error) { return k.authority.Root() }),
@@ -61,18 +66,21 @@ func (k *Keeper) Close() { k.worker.Close() }
 
 // rules implements core.EgressRules.
 type rules struct {
-	keeper          *Keeper
-	settings        *egress.Settings
-	requireLandlock bool
+	keeper   *Keeper
+	settings *egress.Settings
+	config   *config.Config
 }
 
 // Prepare reads a configuration's keys.
 func (k *Keeper) Prepare(cfg *config.Config) core.EgressRules {
-	return &rules{k, egress.ReadSettings(cfg), cfg.Requires("landlock")}
+	return &rules{k, egress.ReadSettings(cfg), cfg}
 }
 
 func (r *rules) Inside(agent string, env map[string]string) (core.EgressInside, error) {
 	in, err := r.settings.Inside(agent, env, r.keeper.authority)
+	if r.settings.MayAsk(agent) {
+		in.Env = append(in.Env, patientEnv...)
+	}
 	return core.EgressInside{Env: in.Env, Files: in.Files, Port: egress.Port}, err
 }
 
@@ -80,8 +88,9 @@ func (r *rules) Enforce() {
 	k := r.keeper
 	k.enforcing.Lock()
 	defer k.enforcing.Unlock()
-	k.inForce.Store(r)
+	old := k.inForce.Swap(r)
 	k.worker.Reconfigure()
+	k.reviewGrants(old, r)
 	defer k.release()
 	k.release = func() {}
 	if k.service && len(r.settings.Rules) > 0 {

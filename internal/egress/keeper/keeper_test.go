@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -16,6 +17,7 @@ import (
 	"agent-supervisor/internal/egress"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/link"
+	"agent-supervisor/internal/store"
 	"agent-supervisor/internal/worker"
 )
 
@@ -49,7 +51,7 @@ func newLiar(t *testing.T) *liar {
 				return link.None{}, nil
 			}))
 	}}
-	l.Keeper = keep(role, t.TempDir(), false, func(audit.Record) error { return nil })
+	l.Keeper = keep(role, t.TempDir(), false, store.New(filepath.Join(t.TempDir(), store.FileName)), func(audit.Record) error { return nil })
 	t.Cleanup(l.Close)
 	l.Prepare(&config.Config{}).Enforce()
 	return l
@@ -70,7 +72,7 @@ func (l *liar) open(t *testing.T, command *string) (id uint64, stop func()) {
 	defer listener.Close()
 	socket, err := listener.(*net.TCPListener).File()
 	check(t, err)
-	stop, err = l.Serve(socket, nowhere{}, "default", func() (core.EgressCommand, bool) {
+	stop, err = l.Serve(socket, nowhere{}, "default", func(core.Flow) (core.EgressCommand, bool) {
 		id := *command
 		return core.EgressCommand{ID: id, Record: func(r audit.Record) error {
 			l.mu.Lock()
@@ -84,7 +86,7 @@ func (l *liar) open(t *testing.T, command *string) (id uint64, stop func()) {
 	stop = sync.OnceFunc(stop)
 	t.Cleanup(stop)
 	id = <-l.attached
-	if got, err := egress.Accepted.Call(l.monitor, id); got != *command || (err != nil) != (*command == "") {
+	if got, err := egress.Accepted.Call(l.monitor, egress.Origin{Sandbox: id}); got != *command || (err != nil) != (*command == "") {
 		t.Fatalf("a connection of %q was given to %q: %v", *command, got, err)
 	}
 	return id, stop
@@ -134,7 +136,7 @@ func TestALyingProcessIsRefused(t *testing.T) {
 
 	// A record that comes late is still that of the command which connected.
 	command = "next"
-	_, err := egress.Accepted.Call(l.monitor, mine)
+	_, err := egress.Accepted.Call(l.monitor, egress.Origin{Sandbox: mine})
 	check(t, err)
 	check(t, send(nil))
 	if r := l.records; len(r) != 1 || r[0].ID != "mine" || r[0].Event != audit.EventEgress || r[0].Layer != audit.LayerEgress {

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -37,8 +39,9 @@ var errUnknown = fault.Forbidden.Of(errors.New("no such sandbox, or no such comm
 
 // A sandbox is one whose socket the process has been given.
 type sandbox struct {
-	running         func() (core.EgressCommand, bool)
+	behind          func(core.Flow) (core.EgressCommand, bool)
 	allowed, others *rate.Limiter
+	permits         atomic.Int32
 	network         *network
 
 	mu       sync.RWMutex
@@ -48,9 +51,9 @@ type sandbox struct {
 
 // Serve hands a sandbox's socket to the process, and to each that follows it.
 // Between two, connections wait in the socket's queue.
-func (k *Keeper) Serve(file *os.File, inside core.EgressNetwork, agent string, running func() (core.EgressCommand, bool)) (stop func(), err error) {
+func (k *Keeper) Serve(file *os.File, inside core.EgressNetwork, agent string, behind func(core.Flow) (core.EgressCommand, bool)) (stop func(), err error) {
 	id, box := k.lastID.Add(1), &sandbox{
-		running: running, allowed: rate.NewLimiter(allowedPerSecond, allowedBurst), others: rate.NewLimiter(othersPerSecond, othersBurst),
+		behind: behind, allowed: rate.NewLimiter(allowedPerSecond, allowedBurst), others: rate.NewLimiter(othersPerSecond, othersBurst),
 	}
 	if box.network, err = k.openNetwork(inside, agent); err != nil {
 		return nil, errors.Join(err, file.Close())
@@ -102,22 +105,21 @@ func (k *Keeper) sandbox(id uint64) (*sandbox, error) {
 	return nil, errUnknown
 }
 
-// accepted ties a connection to the command that runs now, since its records may
-// come when the next one does.
-func (k *Keeper) accepted(_ context.Context, id uint64) (string, error) {
-	box, err := k.sandbox(id)
+// accepted ties a connection to its command, since its records may come when
+// that has ended.
+func (k *Keeper) accepted(_ context.Context, from egress.Origin) (string, error) {
+	box, err := k.sandbox(from.Sandbox)
 	if err != nil {
 		return "", err
 	}
+	command, ok := box.behind(core.Flow(from.Flow))
 	box.mu.Lock()
 	defer box.mu.Unlock()
-	command, ok := box.running()
 	if !ok || box.stopped {
 		return "", errUnknown
 	}
-	if n := len(box.commands); n == 0 || box.commands[n-1].ID != command.ID {
-		box.commands = append(box.commands[max(0, n+1-maxCommands):], command)
-	}
+	box.commands = slices.DeleteFunc(box.commands, func(other core.EgressCommand) bool { return other.ID == command.ID })
+	box.commands = append(box.commands[max(0, len(box.commands)+1-maxCommands):], command)
 	return command.ID, nil
 }
 

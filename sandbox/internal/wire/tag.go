@@ -24,10 +24,18 @@ func (t Tag) Limit() *unix.Rlimit {
 // TagOf returns the tag of a process or thread, or zero if it is gone.
 func TagOf(pid int) Tag {
 	var limit unix.Rlimit
-	if unix.Prlimit(pid, unix.RLIMIT_LOCKS, nil, &limit) != nil || limit.Cur>>62 != 1 {
+	if unix.Prlimit(pid, unix.RLIMIT_LOCKS, nil, &limit) != nil {
 		return Tag{}
 	}
-	return Tag{Command: uint32(limit.Cur>>32) & MaxID, Exec: uint32(limit.Cur)}
+	return TagIn(limit.Cur)
+}
+
+// TagIn returns the tag in a soft RLIMIT_LOCKS, or zero if it holds none.
+func TagIn(limit uint64) Tag {
+	if limit>>62 != 1 {
+		return Tag{}
+	}
+	return Tag{Command: uint32(limit>>32) & MaxID, Exec: uint32(limit)}
 }
 
 // ExitCode is a process's own, or 128 plus the signal that killed it.
