@@ -98,14 +98,18 @@ func printReview(r operator.Review) error {
 
 func newSuggestCommand(a *app) *cobra.Command {
 	var request operator.SuggestRequest
+	var network bool
 	cmd := &cobra.Command{
 		Use:   "suggest",
-		Short: "Print rules for the commands that are often denied or approved",
+		Short: "Print rules for the commands and hosts that are often denied or approved",
 		Long: `Print a policy that extends an agent's by one rule for each command that keeps
 coming up: ask for one that was denied, allow for one that was approved. Each rule
 covers that exact command. Nothing is changed.
 
-With --json it prints one object: suggestions and toml.`,
+Rules for the hosts that were approved or often refused belong in the configuration,
+so they are a comment there. --network prints them alone.
+
+With --json it prints one object: suggestions, toml, hosts and egress_toml.`,
 		Example: "  supervisor policy suggest > suggested.toml\n  supervisor policy review suggested.toml",
 		Args:    cobra.NoArgs,
 		RunE: a.readingOnly(func(cmd *cobra.Command, c *client.Client, _ []string) error {
@@ -115,13 +119,16 @@ With --json it prints one object: suggestions and toml.`,
 				return err
 			case a.json:
 				return printJSON(suggested)
+			case network:
+				suggested.TOML = suggested.EgressTOML
 			}
 			_, err = fmt.Print(suggested.TOML)
 			return err
 		}),
 	}
 	addAgentFlag(cmd, &request.Agent)
-	cmd.Flags().IntVar(&request.Min, "min", 2, "how many times a command must have come up")
+	cmd.Flags().BoolVar(&network, "network", false, "print only egress rules, for the configuration")
+	cmd.Flags().IntVar(&request.Min, "min", 2, "how many times a command or a refused host must have come up")
 	return cmd
 }
 

@@ -187,6 +187,9 @@ func (a *API) suggest(w http.ResponseWriter, r *http.Request) error {
 		return fault.Invalid.Of(err)
 	}
 	suggested, err := review.Suggest(r.Context(), audit.Query(cfg.AuditDir(), audit.Filter{Agent: agent.Name}), cfg, agent, cmp.Or(body.Min, 2))
+	if err == nil {
+		err = suggested.AddHosts(r.Context(), audit.Query(cfg.AuditDir(), audit.Filter{}), agent, cmp.Or(body.Min, 2))
+	}
 	if err != nil {
 		return err
 	}

@@ -8,15 +8,15 @@ import (
 	"agent-supervisor/sandbox"
 )
 
-// A Flow is a connection in a sandbox, and an Owner is who made it.
+// A Flow is a connection in a sandbox, and a Holder is who made it.
 //
 //nolint:revive // each is documented in package sandbox
 type (
-	Flow  = sandbox.Flow
-	Owner = sandbox.Owner
+	Flow   = sandbox.Flow
+	Holder = sandbox.Owner
 )
 
-// owned is an Owner whose paths need not be UTF-8.
+// owned is a Holder whose paths need not be UTF-8.
 type owned struct {
 	Command  string
 	Programs []workspace.Path
@@ -33,12 +33,12 @@ var (
 	})
 )
 
-func (b *remoteBox) Owner(flow Flow) (Owner, error) {
+func (b *remoteBox) Owner(flow Flow) (Holder, error) {
 	out, err := ownerMethod.call(context.Background(), b, flow)
 	if err != nil || len(out.Programs) == 0 {
-		return Owner{}, cmp.Or(err, errProtocol)
+		return Holder{}, cmp.Or(err, errProtocol)
 	}
-	return Owner{Command: out.Command, Programs: convert[string](out.Programs)}, nil
+	return Holder{Command: out.Command, Programs: convert[string](out.Programs)}, nil
 }
 
 func (b *remoteBox) StopClock(ctx context.Context, name string) {

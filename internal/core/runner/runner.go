@@ -101,7 +101,7 @@ type Box interface {
 
 	// Listener returns a copy of the socket at Spec.ListenPort, for the caller to close.
 	Listener() (*os.File, error)
-	Owner(Flow) (Owner, error)
+	Owner(Flow) (Holder, error)
 	StopClock(ctx context.Context, name string)
 	Usage() (Usage, error)
 	Missing() []string

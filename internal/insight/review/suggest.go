@@ -71,6 +71,9 @@ func commandsOf(r audit.Record, agent *config.Agent) (commands []*Suggestion) {
 type Suggested struct {
 	Suggestions []*Suggestion `json:"suggestions"`
 	TOML        string        `json:"toml"`
+	// These are set by AddHosts.
+	Hosts      []*HostSuggestion `json:"hosts"`
+	EgressTOML string            `json:"egress_toml"`
 }
 
 // Suggest finds the commands that an agent's policy denied or asked about at
@@ -111,7 +114,7 @@ func Suggest(ctx context.Context, records iter.Seq2[audit.Record, error], cfg *c
 			s.Skipped = "rule " + v.Rule + " would still decide"
 		}
 	}
-	return Suggested{found, render(agent, found)}, nil
+	return Suggested{Suggestions: found, TOML: render(agent, found)}, nil
 }
 
 func nameRune(r rune) rune {
