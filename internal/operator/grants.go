@@ -17,12 +17,15 @@ func (a *API) listGrants(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return api.WriteList(w, all)
+	v := a.viewerOf(r)
+	return api.WriteList(w, slices.DeleteFunc(all, func(g grants.Grant) bool { return !v.seesQuestion(g.Caller) }))
 }
 
 func (a *API) revokeGrant(w http.ResponseWriter, r *http.Request) error {
-	id := r.PathValue("id")
-	revoked, err := a.Grants.Revoke(r.Context(), api.CallerOf(r).From(), "", func(g grants.Grant) bool { return g.ID == id })
+	id, v := r.PathValue("id"), a.viewerOf(r)
+	revoked, err := a.Grants.Revoke(r.Context(), api.CallerOf(r).From(), "", func(g grants.Grant) bool {
+		return g.ID == id && (v.Role.AnswersOthers() || v.drives(g.Caller))
+	})
 	switch {
 	case err != nil:
 		return err

@@ -35,12 +35,21 @@ func (k *Keeper) stands(g grants.Grant) bool {
 	r := k.inForce.Load()
 	agent, _ := config.SplitAgent(g.Agent)
 	rule, asks := r.settings.Asks(agent, egress.Subject{Host: g.Host, Port: g.Port, Upstream: g.Upstream})
-	channel, sender, _ := strings.Cut(g.Approver, ":")
-	if g.Approver != "" && r.config.Permit(who.Caller{Channel: channel, Sender: sender}, roles.Answer) != nil {
-		return false
+	return asks && g.Listed == (rule != "") && mayHave(r.config, g) && (g.Approver == "" || mayGive(r.config, g))
+}
+
+func mayHave(cfg *config.Config, g grants.Grant) bool {
+	person := cfg.PersonOf(g.Caller)
+	return cfg.Permit(g.Caller, roles.Work) == nil && person.Has(g.Agent) && (g.Person == "" || g.Person == person.Name)
+}
+
+func mayGive(cfg *config.Config, g grants.Grant) bool {
+	var by who.Caller
+	by.Channel, by.Sender, _ = strings.Cut(g.Approver, ":")
+	if cfg.SamePerson(by, g.Caller) {
+		return !cfg.Grant(g.Caller).Other
 	}
-	person := r.config.PersonOf(g.Caller)
-	return asks && g.Listed == (rule != "") && r.config.Permit(g.Caller, roles.Work) == nil && person.Has(g.Agent) && person.Name == g.Person
+	return cfg.PersonOf(by).Role.AnswersOthers()
 }
 
 // reviewGrants follows a change of the rules in force. A verb with no service
