@@ -32,6 +32,9 @@ type Request struct {
 	Reason    string `json:"reason,omitempty"`
 	// Connection is set if that is what waits. Parent is then the id of its command.
 	Connection
+	// Method and Path are those of its first request, where the proxy can read it.
+	Method string `json:"method,omitempty"`
+	Path   string `json:"path,omitempty"`
 	// Content is what write_file will write.
 	Content string    `json:"content,omitempty"`
 	Expires time.Time `json:"expires,omitzero"`
@@ -40,7 +43,7 @@ type Request struct {
 }
 
 // Describe returns all of the request as lines of text that are safe to show.
-// The command comes last, so that nothing can scroll it out of sight.
+// The command, or the host, comes last, so that nothing can scroll it out of sight.
 func (r Request) Describe() string {
 	var b strings.Builder
 	field := func(name, value string) {
@@ -65,7 +68,11 @@ func (r Request) Describe() string {
 		field("runs as", words)
 	}
 	field("command", r.Command)
-	r.describe(field)
+	if r.Host != "" {
+		field("request", strings.TrimSpace(r.Method+" "+r.Path))
+		field("upstream", r.Upstream)
+		field("connect to", r.Address())
+	}
 	return b.String()
 }
 

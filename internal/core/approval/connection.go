@@ -4,7 +4,6 @@ import (
 	"context"
 	"net"
 	"strconv"
-	"strings"
 )
 
 // A Connection is one that is held. The zero value is none.
@@ -13,9 +12,6 @@ type Connection struct {
 	Port int    `json:"port,omitempty"`
 	// Upstream is the address at which a rule has pinned the host.
 	Upstream string `json:"upstream,omitempty"`
-	// Method and Path are those of the first request, where the proxy can read it.
-	Method string `json:"method,omitempty"`
-	Path   string `json:"path,omitempty"`
 }
 
 // Address is the host with its port.
@@ -27,15 +23,6 @@ func (r Request) Summary() string {
 		return r.Command
 	}
 	return "a connection to " + r.Address()
-}
-
-// describe gives the address last, as a request does its command.
-func (c Connection) describe(field func(name, value string)) {
-	if c.Host != "" {
-		field("request", strings.TrimSpace(c.Method+" "+c.Path))
-		field("upstream", c.Upstream)
-		field("connect to", c.Address())
-	}
 }
 
 // InAdvance is a yes that was given before any question. It is to commands alone:

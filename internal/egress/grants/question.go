@@ -35,6 +35,7 @@ var errNotRecorded = errors.New("the audit log or the database cannot be written
 // A Question is about a connection that is held.
 type Question struct {
 	approval.Connection
+	Method, Path string
 	// Rule names the rule that asks, or is "" if no rule names the host.
 	Rule string
 	// Programs returns the files of those that hold the connection.
@@ -170,7 +171,7 @@ func (b *Book) followCommand(command core.EgressCommand) {
 func (b *Book) ask(ctx context.Context, command core.EgressCommand, want Grant, q Question) (Grant, approval.Answer, error) {
 	request := approval.Request{
 		ID: want.ID, Caller: want.Caller, Command: command.Command, Parent: command.ID, Programs: q.Programs(), Connection: q.Connection,
-		Rule: "egress/ask", Reason: "no rule names this host; a yes opens it to any request",
+		Method: q.Method, Path: q.Path, Rule: "egress/ask", Reason: "no rule names this host; a yes opens it to any request",
 	}
 	if want.Listed {
 		request.Rule, request.Reason = q.Rule, "a yes opens all that this host's rules ask about"

@@ -47,6 +47,9 @@ func mayGive(cfg *config.Config, g grants.Grant) bool {
 	var by who.Caller
 	by.Channel, by.Sender, _ = strings.Cut(g.Approver, ":")
 	if cfg.SamePerson(by, g.Caller) {
+		if g.Channel == config.ChannelMCP { // which the routes know as the socket
+			g.Channel = config.ChannelSocket
+		}
 		return !cfg.Grant(g.Caller).Other
 	}
 	return cfg.PersonOf(by).Role.AnswersOthers()
@@ -119,8 +122,8 @@ func (k *Keeper) permit(ctx context.Context, held egress.Held, emit func(egress.
 		}
 	}()
 	grant, err := k.grants.Obtain(running, command, grants.Question{
-		Connection: approval.Connection{Host: held.Host, Port: held.Port, Upstream: held.Upstream, Method: held.Method, Path: held.Path},
-		Rule:       rule,
+		Connection: approval.Connection{Host: held.Host, Port: held.Port, Upstream: held.Upstream},
+		Method:     held.Method, Path: held.Path, Rule: rule,
 		Programs: func() []string {
 			files, _ := command.Programs(core.Flow(held.Flow))
 			return egress.Identify(files, nil).Files
