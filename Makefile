@@ -14,7 +14,7 @@ export CGO_ENABLED := 1
 # No path of this machine in the binary, and one build cache for every checkout.
 export GOFLAGS += -trimpath
 
-.PHONY: build test lint demo apparmor bench stress fuzz test-layers test-projects test-network test-ollama test-mcp test-e2b test-agents test-live test-arm64 deb install uninstall clean help
+.PHONY: build test lint demo apparmor bench stress fuzz eval test-layers test-projects test-network test-ollama test-mcp test-e2b test-agents test-live test-arm64 deb install uninstall clean help
 # Targets install packages and share the machine's cores; none gains from -j.
 .NOTPARALLEL:
 
@@ -62,6 +62,10 @@ test-network: build ## take real package managers and clients through the proxy,
 
 test-ollama: build ## drive the binary against a real Ollama server
 	scripts/with-tool ollama $(GO) test -tags ollama -count=1 -timeout 15m -v $(TESTFLAGS) ./tests/ollama
+
+eval: build ## score the model loop beside mini-swe-agent (EVAL_URL and EVAL_MODEL name a server of your own)
+	@scripts/need test agents
+	SUITE=eval $(if $(EVAL_URL),,scripts/with-tool ollama) tests/agents/run mini
 
 test-mcp: build ## drive the MCP server with the MCP Inspector's CLI
 	scripts/with-tool mcp-inspector $(GO) test -tags inspector -count=1 -v $(TESTFLAGS) ./tests/inspector

@@ -30,6 +30,10 @@ func (p *Policy) Describe() string {
 			restricted = append(restricted, r.usage()+" "+strings.Join(r.DenyOptions, "|"))
 		}
 	}
+	if slices.Contains(allowed, anyProgram) && len(asked) > maxExceptions {
+		// A model has no choice to make from them, and the list would outweigh the rest of its prompt.
+		return "Any program may be run. Some commands wait for a person's approval.\n" + listLine("Always denied", restricted) + p.describeSyntax()
+	}
 	text := listLine("Commands that run at once", allowed) + listLine("Commands that a person must approve", asked)
 	switch {
 	case text == "":
@@ -41,6 +45,9 @@ func (p *Policy) Describe() string {
 	}
 	return text + listLine("Always denied", restricted) + p.describeChildren() + p.describeSyntax()
 }
+
+// maxExceptions is the most commands that are listed as needing approval where all others run at once.
+const maxExceptions = 20
 
 func listLine(title string, items []string) string {
 	if len(items) == 0 {

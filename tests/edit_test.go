@@ -38,7 +38,7 @@ func TestEditFileKeepsTheOtherBytes(t *testing.T) {
 		return useTool(t, in, model, "edit_file", fmt.Sprintf(`{"path":%q,"old_text":"one\ntwo","new_text":"1\n2"}`, path))
 	}
 	harness.WantAll(t, edit("dos.txt"), "replaced")
-	harness.WantAll(t, edit("dos.txt"), "not in the file")
+	harness.WantAll(t, edit("dos.txt"), "not in the file", "three")
 	harness.WantAll(t, edit("latin.txt"), "not UTF-8")
 	harness.WantAll(t, edit(in.Write("outside.txt", "one\ntwo")), "no such file")
 	harness.WantAll(t, useTool(t, in, model, "read_file", `{"path":"latin.txt"}`), "not UTF-8")

@@ -29,7 +29,7 @@ type Search struct{ Path, Text string }
 
 // Found is the outcome of a search.
 type Found struct {
-	// Matches are "PATH" for a name and "PATH:NUMBER: LINE" for a line.
+	// Matches start with a path. That of a line goes on ":NUMBER: LINE".
 	Matches []string
 	// Skipped counts what was binary, UTF-16, too large or unreadable.
 	Searched, Skipped int
@@ -69,7 +69,7 @@ func (s *searcher) folder(ctx context.Context, box *liveBox, folder string) erro
 		}
 		name := path.Join(folder, entry.Name)
 		if strings.Contains(strings.ToLower(entry.Name), strings.ToLower(s.text)) {
-			s.add(escape.Line(name))
+			s.add(escape.Line(name) + " (the name matches; read it to see what it holds)")
 		}
 		var err error
 		if entry.Kind == "file" {

@@ -9,6 +9,9 @@ import (
 	"unicode/utf8"
 )
 
+// ErrAbsent is returned for a passage that the file does not hold.
+var ErrAbsent = errors.New("old_text is not in the file; try again, with text copied exactly from it")
+
 // CheckUTF8 says why a file is not UTF-8 text, if it is not.
 func CheckUTF8(file string) error {
 	if strings.Contains(file, "\x00") {
@@ -40,7 +43,7 @@ func Replace(file, passage, replacement string) (string, error) {
 	case passage == "":
 		return "", errors.New("old_text is empty; give the text to replace, copied from the file")
 	case at < 0:
-		return "", errors.New("old_text is not in the file; read the file, and copy the text exactly")
+		return "", ErrAbsent
 	case strings.Contains(text[at+1:], passage):
 		return "", errors.New("old_text occurs more than once; give more of the text around it")
 	case passage == replacement:

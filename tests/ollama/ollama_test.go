@@ -75,19 +75,43 @@ func TestScriptedModels(t *testing.T) {
 	}
 }
 
-// TestRealModel uses OLLAMA_MODEL, which must have been pulled into
-// OLLAMA_MODELS or ~/.ollama/models.
-func TestRealModel(t *testing.T) {
-	model := os.Getenv("OLLAMA_MODEL")
-	if model == "" {
-		t.Skip("OLLAMA_MODEL names no model; the scripted ones stand in")
+// Ollama's parser fails with a 500 before the first piece of a reply, and with an empty piece after it.
+func TestAnUnparsableCallIsAskedForAgain(t *testing.T) {
+	server := scripted.StartOllama(t, "")
+	for name, start := range map[string]string{"refused": "", "streamed": "Let me see. "} {
+		server.Create(t, name, scripted.Model{Parser: "qwen3", Replies: []string{start + `<tool_call>{"name": shell}</tool_call>`}})
+		install(t, server, name, "").Run("ask", "Hello").WantCode(t, 1).WantError(t, "tool call could not be read")
 	}
+}
+
+// Each byte is a token for a scripted model, so the outputs soon pass what the server holds.
+func TestATaskIsCompactedToWhatOllamaHolds(t *testing.T) {
+	server := scripted.StartOllama(t, "")
+	server.Create(t, "small", scripted.Model{Context: 6000, Replies: []string{call("cat a"), call("cat b"), call("cat c"), "All read."}})
+	in := install(t, server, "small", "")
+	for _, name := range []string{"a", "b", "c"} {
+		in.Write("workspace/"+name, strings.Repeat(name, 1900))
+	}
+	harness.WantAll(t, in.Run("ask", "--yes", "Read them").Want(t, 0, "All read.\n").Stderr, "a context of 6000 tokens", "OLLAMA_CONTEXT_LENGTH")
+}
+
+// TestRealModel uses Granite, or else OLLAMA_MODEL, which must have been pulled
+// into OLLAMA_MODELS or ~/.ollama/models.
+func TestRealModel(t *testing.T) {
 	t.Setenv("SUPERVISOR_TEST_SLOW", cmp.Or(os.Getenv("SUPERVISOR_TEST_SLOW"), "6"))
-	server := scripted.StartOllama(t, cmp.Or(os.Getenv("OLLAMA_MODELS"), filepath.Join(os.Getenv("HOME"), ".ollama", "models")))
-	for _, protocol := range []string{"auto", "text"} {
+	model, folder, protocols := scripted.Granite, "", []string{"auto"}
+	if pulled := os.Getenv("OLLAMA_MODEL"); pulled != "" {
+		model, protocols = pulled, []string{"auto", "text"}
+		folder = cmp.Or(os.Getenv("OLLAMA_MODELS"), filepath.Join(os.Getenv("HOME"), ".ollama", "models"))
+	}
+	server := scripted.StartOllama(t, folder)
+	if folder == "" {
+		server.CreateGranite(t)
+	}
+	for _, protocol := range protocols {
 		t.Run(protocol, func(t *testing.T) {
-			in := install(t, server, model, fmt.Sprintf("protocol = %q", protocol))
-			out := in.Run("ask", "--yes", "Which word is in the file word.txt?").WantCode(t, 0)
+			in := install(t, server, model, fmt.Sprintf("protocol = %q\ntemperature = 0", protocol))
+			out := in.Run("ask", "--yes", "Show me the file word.txt with cat.").WantCode(t, 0)
 			if !strings.Contains(strings.ToLower(out.Stdout), "marmalade") || len(commands(in, "started")) == 0 {
 				t.Error(out)
 			}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -11,6 +12,7 @@ import (
 	"agent-supervisor/internal/calls"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core"
+	"agent-supervisor/internal/textfile"
 )
 
 func (k Kit) editFile() Tool {
@@ -18,7 +20,7 @@ func (k Kit) editFile() Tool {
 		Name:        config.ToolEditFile,
 		Description: "Change a file by replacing one exact passage.",
 		Params: []agent.Param{
-			{Name: "path", Description: "the file", Required: true},
+			{Name: "path", Description: pathOfFile, Required: true},
 			{Name: "old_text", Description: "text that is in the file once", Required: true},
 			{Name: "new_text", Description: "what replaces it", Required: true},
 		},
@@ -27,17 +29,24 @@ func (k Kit) editFile() Tool {
 		if err != nil {
 			return Output{}, err
 		}
-		if output, err := k.settle(result, config.ToolEditFile+" "+args["path"]); output.Failed {
-			return output, err
+		output, err := k.settle(result, config.ToolEditFile+" "+args["path"])
+		if !output.Failed {
+			return Output{Text: "replaced"}, nil
 		}
-		return Output{Text: "replaced"}, nil
+		if result.Reason == textfile.ErrAbsent.Error() && slices.Contains(k.Pass.Tools, config.ToolReadFile) {
+			// Small models guess at a passage, and do not think of reading the file.
+			var page Output
+			page, err = k.readFile().Run(ctx, args)
+			output.Text += "\n" + page.Text
+		}
+		return output, err
 	}}
 }
 
 func (k Kit) searchFiles() Tool {
 	return Tool{agent.Spec{
 		Name:        config.ToolSearchFiles,
-		Description: "Find which files contain a word or phrase.",
+		Description: "Find which files mention a word, when you do not know the file's name.",
 		Params: []agent.Param{
 			{Name: "text", Description: "plain text, not a regular expression", Required: true},
 			{Name: "path", Description: "a folder or file; . by default"},

@@ -15,16 +15,19 @@ import (
 
 const maxEntries = 1000
 
+// pathOfFile describes a parameter. Without its last words, small models make up a folder.
+const pathOfFile = "the file's name, exactly as given"
+
 // pageSize is the room in a tool's output beside a page's totals.
 func (k Kit) pageSize() int { return max(k.Agent.MaxToolOutput-150, 2*utf8.UTFMax) }
 
 func (k Kit) listFiles() Tool {
 	return Tool{agent.Spec{
 		Name:        config.ToolListFiles,
-		Description: "List a folder, a page at a time. The first line counts everything in the folder.",
+		Description: "List the files in a folder, with their sizes.",
 		Params: []agent.Param{
-			{Name: "path", Description: "the folder; /workspace by default"},
-			{Name: "offset", Description: "the number of entries to skip", Integer: true},
+			{Name: "path", Description: "the folder; . by default"},
+			{Name: "offset", Description: "entries to skip", Integer: true},
 		},
 	}, func(ctx context.Context, args agent.Args) (Output, error) {
 		path, offset := cmp.Or(args["path"], "/workspace"), max(0, args.Int("offset"))
@@ -68,10 +71,10 @@ func listingPage(listing calls.Listing, offset, room int) string {
 func (k Kit) readFile() Tool {
 	return Tool{agent.Spec{
 		Name:        config.ToolReadFile,
-		Description: "Read a text file, a page at a time. The first line gives its whole size.",
+		Description: "Read what is in a file. Use it whenever the user asks about a file by name.",
 		Params: []agent.Param{
-			{Name: "path", Description: "the file", Required: true},
-			{Name: "offset", Description: "the number of bytes to skip", Integer: true},
+			{Name: "path", Description: pathOfFile, Required: true},
+			{Name: "offset", Description: "bytes to skip", Integer: true},
 		},
 	}, func(ctx context.Context, args agent.Args) (Output, error) {
 		offset := int64(max(0, args.Int("offset")))
@@ -119,9 +122,9 @@ func pageEnd(data []byte) int {
 func (k Kit) writeFile() Tool {
 	return Tool{agent.Spec{
 		Name:        config.ToolWriteFile,
-		Description: "Create or replace a file in /workspace.",
+		Description: "Create a file, or replace all of it.",
 		Params: []agent.Param{
-			{Name: "path", Description: "the file", Required: true},
+			{Name: "path", Description: pathOfFile, Required: true},
 			{Name: "content", Description: "all of its new text", Required: true},
 		},
 	}, func(ctx context.Context, args agent.Args) (Output, error) {

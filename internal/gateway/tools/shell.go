@@ -16,9 +16,9 @@ import (
 func (k Kit) shell() Tool {
 	return Tool{agent.Spec{
 		Name:        config.ToolShell,
-		Description: "Run one command in the sandbox, and get its exit code and output.",
+		Description: "Run a shell command. Use it to find out about the system and its programs, to count or compute, and to run tests.",
 		Guide:       k.shellGuide(),
-		Params:      []agent.Param{{Name: "command", Description: "a program and its arguments, on one line", Required: true}},
+		Params:      []agent.Param{{Name: "command", Description: "the command line", Required: true}},
 	}, k.runCommand}
 }
 

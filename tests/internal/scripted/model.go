@@ -10,6 +10,7 @@
 package scripted
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,6 +24,10 @@ type Model struct {
 	Replies []string
 	// NoTools makes a model for which Ollama refuses requests with tools.
 	NoTools bool
+	// Parser names one of Ollama's own parsers, to read the output in place of the template's.
+	Parser string
+	// Context is the tokens that the server holds, if not 16384.
+	Context int
 }
 
 // maxReplies is the number of cues.
@@ -121,7 +126,11 @@ func (m Model) modelfile(weights string) string {
 	if m.NoTools {
 		tools, calls = "", ""
 	}
-	return "FROM " + weights + "\nPARAMETER num_ctx 16384\nPARAMETER repeat_penalty 1\n" +
+	head := fmt.Sprintf("FROM %s\nPARAMETER num_ctx %d\nPARAMETER repeat_penalty 1\n", weights, cmp.Or(m.Context, 16384))
+	if m.Parser != "" {
+		head += "PARSER " + m.Parser + "\n"
+	}
+	return head +
 		`TEMPLATE """{{ $tally := "" }}` + tools + `{{ range .Messages }}[{{ .Role }}] ` +
 		`{{ if eq .Role "assistant" }}{{ $tally = print $tally "I" }}{{ if .Thinking }}<think>{{ .Thinking }}</think>{{ end }}{{ end }}` +
 		`{{ .Content }}` + calls + `{{ end }}<|cue{{ len $tally }}|>"""` + "\n"
