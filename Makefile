@@ -14,7 +14,7 @@ export CGO_ENABLED := 1
 # No path of this machine in the binary, and one build cache for every checkout.
 export GOFLAGS += -trimpath
 
-.PHONY: build test lint demo apparmor bench stress fuzz eval test-layers test-projects test-network test-ollama test-mcp test-e2b test-agents test-live test-arm64 deb install uninstall clean help
+.PHONY: build test lint demo apparmor bench stress fuzz eval test-layers test-projects test-network test-ollama test-mcp test-open-webui test-e2b test-agents test-live test-arm64 deb install uninstall clean help
 # Targets install packages and share the machine's cores; none gains from -j.
 .NOTPARALLEL:
 
@@ -69,6 +69,9 @@ eval: build ## score the model loop beside mini-swe-agent (EVAL_URL and EVAL_MOD
 
 test-mcp: build ## drive the MCP server with the MCP Inspector's CLI
 	scripts/with-tool mcp-inspector $(GO) test -tags inspector -count=1 -v $(TESTFLAGS) ./tests/inspector
+
+test-open-webui: build ## run the real Open WebUI against the HTTP channel
+	scripts/with-tool open-webui $(GO) test -tags openwebui -count=1 -run RealOpenWebUI -v $(TESTFLAGS) ./tests/channels
 
 test-e2b: build ## drive the E2B channel with the real SDKs, and with OpenAI's Agents SDK
 	@scripts/need test agents
