@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"crypto/tls"
 	"encoding/pem"
 	"fmt"
 	"net/http"
@@ -16,50 +17,66 @@ import (
 	"agent-supervisor/tests/internal/harness"
 )
 
-// The proxy has its most work here: it ends TLS, judges, records and redacts.
+// For example.com the proxy has its most work: it ends TLS, judges, records and
+// redacts. The tunnel has a tcp rule, the only one that passes unread to loopback.
 func TestProxy(t *testing.T) {
 	mebibytes, block := scaled(1000), make([]byte, 1<<20)
-	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = w.Write(block[:100])
 		for i := 0; r.URL.Path == "/large" && i < mebibytes; i++ {
 			_, _ = w.Write(block)
 		}
 	}))
+	server.TLS = &tls.Config{NextProtos: []string{"h2", "http/1.1"}}
+	server.StartTLS()
 	defer server.Close()
 	in, fetch := harness.New(t), harness.Build(t, "agent-supervisor/tests/internal/fetch")
-	ca := in.Write("ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
+	certificate := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
+	ca := in.Write("ca.pem", certificate)
+	in.Write("workspace/ca.pem", certificate)
 	in.Write("key", "sk-canary-0123456789abcdef")
 	in.Configure(harness.DefaultAgent + fmt.Sprintf(`limits = { timeout = "1m" }
 mounts = [{ source = %q, target = "/tools" }]
-egress = [{ host = "example.com", upstream = %q, paths = ["/**"], ca_file = "ca.pem", credential = "key" }]
+egress = [
+  { host = "example.com", upstream = %[2]q, paths = ["/**"], ca_file = "ca.pem", credential = "key" },
+  { host = "tunnel.example.com", upstream = %[2]q, protocol = "tcp" },
+]
 [credentials.key]
 file = "key"
 env = "KEY"
 `, filepath.Dir(fetch), server.Listener.Addr()))
 	s := in.Serve()
 
-	measure := func(name, path string, count int) (proxied, direct *contender) {
+	const first, second = "GODEBUG=http2client=0", "GODEBUG=http2client=1"
+	measure := func(name, version, host, path string, count int) (proxied, direct *contender) {
 		proxied, direct = &contender{name: name + " through the proxy"}, &contender{name: name + " directly"}
 		for range 3 {
 			outside := exec.Command(fetch, strconv.Itoa(count), server.URL+path)
-			outside.Env = []string{"SSL_CERT_FILE=" + ca}
+			outside.Env = []string{"SSL_CERT_FILE=" + ca, version}
 			out, err := outside.Output()
 			harness.Check(t, err)
 			direct.times = append(direct.times, harness.JSONLines[time.Duration](t, string(out))...)
-			inside := in.Run("exec", "--", "env", "/tools/fetch", strconv.Itoa(count), "https://example.com"+path).WantCode(t, 0)
+			inside := in.Run("exec", "--", "env", version, "SSL_CERT_DIR=/workspace", "/tools/fetch", strconv.Itoa(count), "https://"+host+path).WantCode(t, 0)
 			proxied.times = append(proxied.times, harness.JSONLines[time.Duration](t, inside.Stdout)...)
 		}
 		addTimes(proxied, direct)
 		return proxied, direct
 	}
-	proxied, direct := measure("a small HTTPS request", "/small", scaled(2000))
+	proxied, direct := measure("a small HTTPS request", first, "example.com", "/small", scaled(2000))
 	added := proxied.median() - direct.median()
-	addTarget("the proxy's added latency on a kept connection", "< 0.5 ms", fmt.Sprintf("%.2f ms", added), added < 0.5)
+	addTarget("the proxy's added latency on a kept connection", "< 0.3 ms", fmt.Sprintf("%.2f ms", added), added < 0.3)
+	measure("a small HTTP/2 request", second, "example.com", "/small", scaled(2000))
+
+	proxied, direct = measure(fmt.Sprint(mebibytes, " MiB in a tunnel"), first, "tunnel.example.com", "/large", 1)
+	ratio := direct.median() / proxied.median()
+	addTarget("a tunnel's rate over a direct connection's", "≥ 0.7×", fmt.Sprintf("%.2f×", ratio), ratio >= 0.7)
 
 	peak := func() string { return harness.ProcField(s.Worker("egress"), "status", "VmHWM") }
 	before := peak()
-	proxied, direct = measure(fmt.Sprint(mebibytes, " MiB over HTTPS"), "/large", 1)
-	rate := func(c *contender) float64 { return float64(mebibytes) * 1000 / c.median() }
-	addNote(fmt.Sprintf("The proxy carries %.0f MiB/s, and a direct connection %.0f MiB/s. The egress process's peak memory was %s before and %s after.",
-		rate(proxied), rate(direct), before, peak()))
+	rates := func(name, version string) string {
+		proxied, direct := measure(fmt.Sprint(mebibytes, " MiB over ", name), version, "example.com", "/large", 1)
+		return fmt.Sprintf("%.0f MiB/s of %s (directly, %.0f)", float64(mebibytes)*1000/proxied.median(), name, float64(mebibytes)*1000/direct.median())
+	}
+	addNote(fmt.Sprintf("Ending TLS and masking a key, the proxy carries %s and %s. The egress process's peak memory was %s before and %s after.",
+		rates("HTTP/1.1", first), rates("HTTP/2", second), before, peak()))
 }
