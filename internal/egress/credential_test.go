@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+
+	"agent-supervisor/internal/config"
 )
 
 func TestTheKeyGoesInOneHeaderOfOneRule(t *testing.T) {
@@ -89,4 +91,28 @@ func TestABareRuleDoesNotLetAKeyBeRedirected(t *testing.T) {
 	if seen.Header.Get("Authorization") != testKey || seen.Header.Get("X-Http-Method-Override") != "" {
 		t.Errorf("the server saw %v", seen.Header)
 	}
+}
+
+func TestAKeyInTheQuery(t *testing.T) {
+	const key, escaped = "canary+0123/456789=abcdef", "canary%2B0123%2F456789%3Dabcdef"
+	w := newWorld(t, inspected, func(rw http.ResponseWriter, r *http.Request) {
+		rw.Header().Set("Link", r.RequestURI)
+		_, _ = io.WriteString(rw, r.URL.Query().Get("key"))
+	})
+	w.write("key", key)
+	cfg, err := config.Load(w.write("supervisor.toml",
+		"state_dir = 'state'\n[credentials.key]\nfile = 'key'\nenv = 'KEY'\nquery = 'key'\n[agents.default]\negress = ["+inspected+"]\n"))
+	check(t, err)
+	w.policy.Store(ReadSettings(cfg).policy("default"))
+	const address = "https://api.example.com/v1/a?q=" + placeholder + "&key=" + placeholder + "&a=%20"
+	seen := w.want("egress/1", "GET", address, "Authorization: "+placeholder)
+	if seen.URL.RawQuery != "q="+placeholder+"&key="+escaped+"&a=%20" || seen.Header.Get("Authorization") != placeholder {
+		t.Errorf("the server saw %v %v", seen.URL, seen.Header)
+	}
+	got := w.do("GET", address)
+	w.with(func() {
+		if text := got + fmt.Sprint(w.records); strings.Contains(text, "canary") || strings.Count(got, "[redacted]") != 2 {
+			t.Error(text)
+		}
+	})
 }

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"context"
 	"errors"
-	"io"
 	"net"
 	"os"
 	"slices"
@@ -86,10 +85,10 @@ func join(a, b net.Conn) {
 	<-sent
 }
 
-// pour copies one direction. Between TCP connections the kernel does it.
+// pour copies one direction.
 func pour(to, from net.Conn) {
 	for { // either side learns of a failure by the close
-		if n, err := io.Copy(to, from); n == 0 || !errors.Is(err, os.ErrDeadlineExceeded) {
+		if n, err := splice(to, from); n == 0 || !errors.Is(err, os.ErrDeadlineExceeded) {
 			break
 		}
 		_ = from.SetReadDeadline(time.Now().Add(lingerTime))
