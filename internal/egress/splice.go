@@ -49,7 +49,9 @@ func splice(to, from net.Conn) (total int64, err error) {
 	}
 	var flow pace
 	for grown := false; ; {
-		n, err := move(in.Read, func(fd int) (int64, error) { return unix.Splice(fd, nil, pipe[1], nil, pipeSize, unix.SPLICE_F_NONBLOCK) })
+		n, err := move(in.Read, func(fd int) (int64, error) {
+			return unix.Splice(fd, nil, pipe[1], nil, pipeSize, unix.SPLICE_F_NONBLOCK)
+		})
 		for left, sent := n, 0; left > 0 && err == nil; left -= sent {
 			sent, err = move(out.Write, func(fd int) (int64, error) { return unix.Splice(pipe[0], nil, fd, nil, left, unix.SPLICE_F_NONBLOCK) })
 		}
