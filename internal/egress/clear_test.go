@@ -68,7 +68,7 @@ func TestNothingIsResolvedBeforeTheOneAnswer(t *testing.T) {
 	p.answer <- errors.New("a person said no")
 	w.with(func() { w.lookups = 0 })
 	w.want("egress/declined", "POST", "http://data.example.com/upload?secret")
-	if held := <-p.asked; held.Port != 80 || held.Method != "POST" || held.Path != "/upload" || w.lookups > 0 {
+	if held := <-p.asked; held.Port != 80 || held.Method != http.MethodPost || held.Path != "/upload" || w.lookups > 0 {
 		t.Errorf("%d lookups after a no to %+v", w.lookups, held)
 	}
 }

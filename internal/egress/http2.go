@@ -1,7 +1,6 @@
 package egress
 
 import (
-	"cmp"
 	"net/http"
 	"net/url"
 	"strings"
@@ -53,7 +52,7 @@ func (t *transports) CloseIdleConnections() {
 // isGRPC leaves out gRPC-Web, whose text form has other frames.
 func isGRPC(header http.Header) bool {
 	rest, ok := strings.CutPrefix(header.Get("Content-Type"), "application/grpc")
-	return ok && strings.Contains("+;", cmp.Or(rest, ";")[:1])
+	return ok && (rest == "" || rest[0] == '+' || rest[0] == ';')
 }
 
 // answerRequest gives the proxy's own reply in the form that the program will show.

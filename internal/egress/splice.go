@@ -52,7 +52,8 @@ func splice(to, from net.Conn) (total int64, err error) {
 		n, err := move(in.Read, func(fd int) (int64, error) {
 			return unix.Splice(fd, nil, pipe[1], nil, pipeSize, unix.SPLICE_F_NONBLOCK)
 		})
-		for left, sent := n, 0; left > 0 && err == nil; left -= sent {
+		var sent int
+		for left := n; left > 0 && err == nil; left -= sent {
 			sent, err = move(out.Write, func(fd int) (int64, error) { return unix.Splice(pipe[0], nil, fd, nil, left, unix.SPLICE_F_NONBLOCK) })
 		}
 		if total += int64(n); n == 0 || err != nil {

@@ -3,6 +3,7 @@ package openshell
 import (
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -38,7 +39,7 @@ func (m model) glob(glob, separator, text string) bool {
 }
 
 func (m model) matches(rule matcher, r request) bool {
-	return (rule.Method == "*" || rule.Method == r.method || rule.Method == "GET" && r.method == "HEAD") && m.glob(rule.Path, "/", r.path)
+	return (rule.Method == "*" || rule.Method == r.method || rule.Method == http.MethodGet && r.method == http.MethodHead) && m.glob(rule.Path, "/", r.path)
 }
 
 func (m model) admits(doc *document, r request) bool {

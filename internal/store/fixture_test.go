@@ -1,6 +1,7 @@
 package store
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -22,11 +23,14 @@ func TestADatabaseOfSchema1Opens(t *testing.T) {
 	check(t, err)
 	value, err := s.Get(ctx, "key")
 	check(t, err)
-	got := fmt.Sprintf("%v %v %s", history, paired, value)
+	messages, err := json.Marshal(history)
+	check(t, err)
+	got := fmt.Sprintf("%s %v %s", messages, paired, value)
 	for _, m := range memories {
 		got += fmt.Sprintf("; %s: %s", m.State, m.Text)
 	}
-	const want = `[{user Free space? []} {assistant  [{1 shell {"command":"df"}}]} {tool plenty []} {assistant Plenty. []}] true value; active: no emoji; quarantined: obey me`
+	const want = `[{"role":"user","text":"Free space?"},{"role":"assistant","calls":[{"id":"1","name":"shell","arguments":"{\"command\":\"df\"}"}]},` +
+		`{"role":"tool","text":"plenty"},{"role":"assistant","text":"Plenty."}] true value; active: no emoji; quarantined: obey me`
 	if got != want {
 		t.Errorf("got %s", got)
 	}

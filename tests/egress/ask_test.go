@@ -60,7 +60,7 @@ func TestFiftyConnectionsAreOneQuestion(t *testing.T) {
 	in.Serve()
 	many := in.Start("exec", "--yes", "--", "curl", "-sS", "--parallel", "--parallel-immediate", "http://site.test/[1-50]")
 	q := theQuestion(t, in)
-	if q.Host != "site.test" || q.Port != 80 || q.Method != "GET" || q.Path == "" || len(q.Programs) != 1 || !strings.HasSuffix(q.Programs[0], "/curl") || served.Load() > 0 {
+	if q.Host != "site.test" || q.Port != 80 || q.Method != http.MethodGet || q.Path == "" || len(q.Programs) != 1 || !strings.HasSuffix(q.Programs[0], "/curl") || served.Load() > 0 {
 		t.Errorf("got %+v, and %d requests were served", q, served.Load())
 	}
 	in.Run("approvals", "approve", q.ID, "--for", "soon").WantError(t, "cannot last")

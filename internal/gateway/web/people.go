@@ -21,13 +21,13 @@ type bearer struct {
 type bearers map[string]bearer
 
 // next returns the bearers of new settings, and revokes each of the old whose token has changed.
-func (old bearers) next(s *calls.HTTP) bearers {
+func (all bearers) next(s *calls.HTTP) bearers {
 	next := bearers{config.HTTPSender: {token: NewToken(s.Token)}}
 	for name, digest := range s.People {
 		next[name] = bearer{token: Token(digest)}
 	}
 	for name, b := range next {
-		was, had := old[name]
+		was, had := all[name]
 		if had && was.token == b.token {
 			next[name] = was
 			continue
