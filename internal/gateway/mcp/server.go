@@ -32,8 +32,8 @@ type Server struct {
 	Notice func(text string)
 
 	mu sync.Mutex
-	// asking holds the calls that wait for the client to ask a person.
-	asking map[string]*call
+	// asking holds the questions that the client may answer, by their tokens.
+	asking map[string]*question
 }
 
 // Serve serves until the client leaves or ctx ends. Either stops every call.
@@ -52,7 +52,7 @@ func (s *Server) Serve(ctx context.Context, transport sdk.Transport) error {
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	s.asking = map[string]*call{}
+	s.asking = map[string]*question{}
 	handle := func(request context.Context, req *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
 		return s.handle(ctx, request, req), nil
 	}
