@@ -122,6 +122,19 @@ func TestWideningsAndTheirReverse(t *testing.T) {
 	}
 }
 
+func TestAHeldWebSocketIsNotInForce(t *testing.T) {
+	const keyed = egress + "host = 'a.example' ; credential = 'k'"
+	for methods, want := range map[string]string{"'GET', 'WEBSOCKET'": "[[GET]]", "'WEBSOCKET'": "[]"} {
+		var got [][]string
+		for _, rule := range Stricter(parse(t, "/s", keyed), parse(t, "/s", keyed+" ; methods = ["+methods+"]")).Agents["default"].Egress {
+			got = append(got, rule.Methods)
+		}
+		if fmt.Sprint(got) != want {
+			t.Errorf("while %s waits, the methods in force are %v", methods, got)
+		}
+	}
+}
+
 func TestChangesThatWidenBothWays(t *testing.T) {
 	const pinned = agent + "egress = [{host = 'a', paths = ['/**'], upstream = '127.0.0.1:%d'}, {host = 'a', paths = ['/**'], upstream = '127.0.0.1:%d'}]"
 	for _, c := range [][2]string{

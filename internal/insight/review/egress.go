@@ -76,6 +76,10 @@ func covered(rule config.Egress, rules []config.Egress) bool {
 func meet(a, b config.Egress) (config.Egress, bool) {
 	hosts, hostsMeet := common([]string{a.Host}, []string{b.Host}, pattern.HostCovers)
 	methods, methodsMeet := common(a.Methods, b.Methods, strings.EqualFold)
+	if a.NamesWebSocket() != b.NamesWebSocket() { // "all methods" gives none a credential
+		methods = slices.DeleteFunc(methods, func(method string) bool { return method == config.WebSocket })
+		methodsMeet = len(methods) > 0
+	}
 	paths, pathsMeet := common(a.Paths, b.Paths, pattern.PathCovers)
 	programs, programsMeet := common(a.Programs, b.Programs, equal)
 	if !hostsMeet || !methodsMeet || !pathsMeet || !programsMeet || a.Protocol != b.Protocol || a.Port != b.Port || a.Upstream != b.Upstream || a.CA != b.CA {
