@@ -57,6 +57,7 @@ func TestEndpoints(t *testing.T) {
 		{rest + "rules: [allow: {method: GET, path: /a, query: {k: v}}]}", "", "query or body"},
 		{rest + "rules: [allow: {method: GET, path: '/a/*.json'}]}", "", "whole segment"},
 		{rest + "rules: [allow: {method: GET}]}", "", "whole segment"},
+		{rest + "rules: [allow: {method: websocket, path: /a}]}", "", "that method"},
 		{rest + "}", "", "either access or rules"},
 		{rest + "access: all}", "", "not known"},
 		{at + "protocol: websocket, access: full}", "", "its messages"},

@@ -95,8 +95,9 @@ func (s site) readDenials() (denials []denial) {
 	return denials
 }
 
+// validMethod leaves out the word that would open a WebSocket here, and no request there.
 func validMethod(method string) bool {
-	return method != "" && len(method) <= 32 && method != "CONNECT" && strings.Trim(method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-") == ""
+	return method != "" && len(method) <= 32 && method != "CONNECT" && method != config.WebSocket && strings.Trim(method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-") == ""
 }
 
 func (r *Result) network(doc *document) error {
