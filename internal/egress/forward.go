@@ -139,7 +139,7 @@ func (p *proxy) admit(v *visit, r *http.Request, s *stream) (grant, http.RoundTr
 			v.credentials = append(v.credentials, key.name)
 		}
 	}
-	return g, way.transport, v.allow()
+	return g, way.transport(p.requests.Load()), v.allow()
 }
 
 // read takes from a request what the rules judge.

@@ -6,8 +6,14 @@ import (
 	"strings"
 )
 
-// maxStreams is how many requests one HTTP/2 connection carries at once.
-const maxStreams = 100
+const (
+	// maxStreams is how many requests one HTTP/2 connection carries at once.
+	maxStreams = 100
+	// A server may send a stream's window ahead of what the program has read, and the
+	// proxy holds that. So only a few of a sandbox's requests at once get a wide one.
+	wideWindow, narrowWindow = 4 << 20, 128 << 10
+	maxWide                  = 16
+)
 
 // serverProtocols has HTTP/2 known by its first bytes, since the server is given
 // streams on which TLS has already ended.
@@ -24,8 +30,10 @@ type transports struct {
 	first, second, secondPlain *http.Transport
 }
 
-func newTransports(first *http.Transport) *transports {
+func newTransports(first *http.Transport, window int) *transports {
 	t := &transports{first, first.Clone(), first.Clone()}
+	t.second.HTTP2 = &http.HTTP2Config{MaxReceiveBufferPerStream: window}
+	t.secondPlain.HTTP2 = t.second.HTTP2
 	t.second.Protocols, t.secondPlain.Protocols = new(http.Protocols), new(http.Protocols)
 	t.second.Protocols.SetHTTP1(true)
 	t.second.Protocols.SetHTTP2(true)

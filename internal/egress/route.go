@@ -22,9 +22,22 @@ const (
 // A route is the way to one target: its checked addresses, and the connections
 // that are kept to them.
 type route struct {
-	addresses []hop
-	transport *transports
-	made      time.Time
+	addresses    []hop
+	wide, narrow *transports
+	made         time.Time
+}
+
+// transport takes the number of the sandbox's requests in progress.
+func (r *route) transport(requests int32) *transports {
+	if requests > maxWide {
+		return r.narrow
+	}
+	return r.wide
+}
+
+func (r *route) closeIdle() {
+	r.wide.CloseIdleConnections()
+	r.narrow.CloseIdleConnections()
 }
 
 // A routeKey tells apart the routes that must not share a connection.
@@ -64,7 +77,7 @@ func (p *proxy) route(ctx context.Context, policy *Policy, r *rule, t target) (*
 		MaxIdleConnsPerHost: maxIdle, IdleConnTimeout: idleTimeout,
 	}
 	p.network.prepare(transport, addresses[0])
-	return p.routes.add(key, &route{addresses, newTransports(transport), time.Now()}), nil
+	return p.routes.add(key, &route{addresses, newTransports(transport, wideWindow), newTransports(transport, narrowWindow), time.Now()}), nil
 }
 
 func (rs *routes) find(key routeKey) *route {
@@ -82,7 +95,7 @@ func (rs *routes) add(key routeKey, fresh *route) *route {
 	defer rs.mu.Unlock()
 	for other, r := range rs.known {
 		if time.Since(r.made) >= routeLife || len(rs.known) >= maxRoutes {
-			r.transport.CloseIdleConnections() // and the others, as they become idle
+			r.closeIdle() // and the others, as they become idle
 			delete(rs.known, other)
 		}
 	}
@@ -99,7 +112,7 @@ func (rs *routes) close() {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	for _, r := range rs.known {
-		r.transport.CloseIdleConnections()
+		r.closeIdle()
 	}
 	rs.known = nil
 }
