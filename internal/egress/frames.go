@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"math"
+	"time"
 )
 
 // gRPC and WebSocket carry messages for which a program waits, so a key is masked
@@ -50,11 +51,17 @@ var errFrame = errors.New("the server sent a frame in which a key cannot be foun
 
 // maskGRPC keeps each message's length, and so its encoding too.
 func maskGRPC(body io.Reader, keys secrets) io.Reader {
-	f, message, m := &filter{}, &payload{from: body}, &masker{secrets: keys}
+	from := bufio.NewReader(body)
+	f, message, m := &filter{}, &payload{from: from}, &masker{secrets: keys}
+	var looking <-chan bool // holds from until it is closed
 	f.next = func() error {
+		if looking != nil {
+			<-looking
+			looking = nil
+		}
 		if message.left == 0 {
 			var prefix [5]byte
-			if _, err := io.ReadFull(body, prefix[:]); err != nil {
+			if _, err := io.ReadFull(from, prefix[:]); err != nil {
 				return err
 			}
 			if prefix[0] != 0 { // compressed
@@ -64,12 +71,50 @@ func maskGRPC(body io.Reader, keys secrets) io.Reader {
 			f.out.Write(prefix[:])
 		}
 		piece, err := message.next()
-		if err == nil {
-			f.out.Write(m.pass(piece, message.left == 0))
+		if err != nil {
+			return err
 		}
-		return err
+		ready := m.pass(piece, message.left == 0)
+		// A server that repeats a request can be made to call that gRPC, with a length
+		// that ends a message inside the key. What follows it is then no message.
+		if message.left == 0 && keys.undecided(ready) > 0 {
+			looking = strayFollows(from)
+			if awaitBriefly(looking) {
+				return errFrame
+			}
+		}
+		f.out.Write(ready)
+		return nil
 	}
 	return f
+}
+
+// strayFollows tells, once there is a next byte, whether that begins no message.
+func strayFollows(from *bufio.Reader) <-chan bool {
+	stray := make(chan bool, 1)
+	look := func() {
+		next, _ := from.Peek(1) // the next read meets the error again
+		stray <- len(next) > 0 && next[0] != 0
+		close(stray)
+	}
+	if from.Buffered() > 0 {
+		look()
+	} else {
+		go look()
+	}
+	return stray
+}
+
+// messagePause is how long a message that ends in a word waits for what follows.
+const messagePause = 20 * time.Millisecond
+
+func awaitBriefly(answer <-chan bool) bool {
+	select {
+	case yes := <-answer:
+		return yes
+	case <-time.After(messagePause):
+		return len(answer) > 0 && <-answer
+	}
 }
 
 // The bits of a WebSocket frame's first two bytes, from RFC 6455.

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 )
 
 const maskedKey = "[redacted]****************"
@@ -59,6 +61,34 @@ func FuzzMaskAnyFrames(f *testing.F) {
 			got, _ := io.ReadAll(mask(strings.NewReader(string(start)+testKey), secrets{[]byte(testKey)}))
 			if bytes.Contains(got, []byte(testKey)) {
 				t.Fatalf("%q", got)
+			}
+		}
+	})
+}
+
+func TestAMessageThatEndsInsideAKeyIsNotPassedOn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := testKey[:len(testKey)-1]
+		message := string(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(start)))) + start
+		for _, c := range []struct {
+			pause  time.Duration
+			rest   string
+			passes bool
+		}{{0, testKey[len(start):], false}, {messagePause / 2, testKey[len(start):], false}, {0, message, true}, {time.Hour, "", true}} {
+			from, to := io.Pipe()
+			go func() {
+				_, _ = io.WriteString(to, message)
+				time.Sleep(c.pause)
+				_, _ = io.WriteString(to, c.rest)
+				_ = to.Close()
+			}()
+			masked, began := maskGRPC(from, secrets{[]byte(testKey)}), time.Now()
+			_, err := io.ReadFull(masked, make([]byte, len(message)))
+			if (err == nil) != c.passes || time.Since(began) > messagePause {
+				t.Errorf("%+v: got %v after %v", c, err, time.Since(began))
+			}
+			if rest, err := io.ReadAll(masked); c.passes && (err != nil || string(rest) != c.rest) {
+				t.Errorf("%+v: then came %q, %v", c, rest, err)
 			}
 		}
 	})
