@@ -162,7 +162,12 @@ func (b *Book) Use(ctx context.Context, grant Grant, cut func()) {
 		}
 		var due <-chan time.Time
 		if grant.Scope == store.ScopeTime {
-			due = time.After(min(recheckEvery, time.Until(grant.Expires)))
+			// The database goes by the wall clock, which may have been set back.
+			left := time.Until(grant.Expires)
+			if left <= 0 {
+				return
+			}
+			due = time.After(min(recheckEvery, left))
 		}
 		select {
 		case <-changed:

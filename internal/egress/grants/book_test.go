@@ -149,3 +149,17 @@ func TestAUseEndsWithItsGrant(t *testing.T) {
 		}
 	}
 }
+
+func TestAUseEndsOnTimeThoughTheClockIsSetBack(t *testing.T) {
+	r := newRig(t)
+	grant, err := r.obtain(r.command("1 s c", says(approval.Answer{Choice: approval.Once, For: time.Hour})), "a")
+	if err != nil {
+		t.Fatal(err)
+	}
+	grant.Expires = time.Now() // while the stored one has an hour left
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	if r.Use(ctx, grant, func() {}); ctx.Err() != nil {
+		t.Error("it went on")
+	}
+}
