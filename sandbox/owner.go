@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"agent-supervisor/sandbox/internal/wire"
 )
 
@@ -67,7 +69,7 @@ func (s *Sandbox) Owner(flow Flow) (owner Owner, _ error) {
 	return owner, nil
 }
 
-// socketOf returns what a descriptor of the flow's first end links to in /proc.
+// socketOf returns the inode of the flow's first end.
 func socketOf(pid int, flow Flow) (string, error) {
 	const from, to, inode = 1, 2, 9
 	for _, table := range []string{"tcp", "tcp6"} {
@@ -79,7 +81,7 @@ func socketOf(pid int, flow Flow) (string, error) {
 		for rows := bufio.NewScanner(file); socket == "" && rows.Scan(); {
 			row := strings.Fields(rows.Text())
 			if len(row) > inode && row[inode] != "0" && endpoint(row[from]) == flow.From && endpoint(row[to]) == flow.To {
-				socket = "socket:[" + row[inode] + "]"
+				socket = row[inode]
 			}
 		}
 		if _ = file.Close(); socket != "" {
@@ -113,10 +115,42 @@ func namesIn(dir string) []string {
 }
 
 func holds(process, socket string) bool {
-	return slices.ContainsFunc(namesIn(process+"/fd"), func(fd string) bool {
-		target, _ := os.Readlink(process + "/fd/" + fd)
-		return target == socket
+	if fds := namesIn(process + "/fd"); fds != nil {
+		return slices.ContainsFunc(fds, func(fd string) bool {
+			target, _ := os.Readlink(process + "/fd/" + fd)
+			return target == "socket:["+socket+"]"
+		})
+	}
+	// A process that guards its memory, as ssh-agent does, shows that folder to root
+	// alone. Since Linux 5.14 this one tells the sandbox's owner as much.
+	sockets := socketsMount()
+	return slices.ContainsFunc(namesIn(process+"/fdinfo"), func(fd string) bool {
+		mount, inode := describe(process + "/fdinfo/" + fd)
+		return inode == socket && mount == sockets
 	})
+}
+
+// describe reads the start of a file in fdinfo.
+func describe(path string) (mount, inode string) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", ""
+	}
+	defer file.Close()
+	var position, flags string
+	_, _ = fmt.Fscanf(bufio.NewReader(file), "pos: %s\nflags: %s\nmnt_id: %s\nino: %s", &position, &flags, &mount, &inode) // or they stay ""
+	return mount, inode
+}
+
+// socketsMount returns the id of the mount that all sockets share.
+func socketsMount() string {
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return ""
+	}
+	defer wire.Close(fd)
+	mount, _ := describe("/proc/self/fdinfo/" + strconv.Itoa(fd))
+	return mount
 }
 
 // commandOf is wire.TagOf for a process whose number out here is not known.

@@ -143,6 +143,27 @@ func TestARuleIsForItsPrograms(t *testing.T) {
 	})
 }
 
+// /proc lists the descriptors of a process that is not dumpable in another way.
+func TestAProgramThatGuardsItsMemoryIsKnown(t *testing.T) {
+	t.Parallel()
+	harness.NeedProgram(t, "python3")
+	for programs, reply := range map[string]string{"'sleep'": "403", "'python3'": "200"} {
+		t.Run(programs, func(t *testing.T) {
+			t.Parallel()
+			in := harness.NewUser(t)
+			startSite(t, in, "limits.timeout = '1m'", "programs = ["+programs+"]")
+			// Where sleep is listed, it holds the connection too.
+			want(t, sh(in, `python3 -c '
+import ctypes, socket, subprocess, sys
+ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)
+s = socket.create_connection(("site.test", 80))
+if "sleep" in sys.argv[1]: subprocess.Popen(["sleep", "60"], stdin=s, stdout=s, stderr=s)
+s.sendall(b"GET / HTTP/1.0\r\nHost: site.test\r\n\r\n")
+print(s.recv(12))' "$0"`, programs), "HTTP/1.0 "+reply)
+		})
+	}
+}
+
 func TestAConnectionIsRecordedUnderItsOwnCommand(t *testing.T) {
 	t.Parallel()
 	in := harness.NewUser(t)
