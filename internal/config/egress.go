@@ -59,6 +59,9 @@ func (e Egress) Asks() bool { return e.Decision == "ask" }
 // TCP reports whether the rule admits any bytes, from programs that know no proxy.
 func (e Egress) TCP() bool { return e.Protocol == "tcp" }
 
+// SSHPort is the one on which an answer opens more than TLS and HTTP.
+const SSHPort = 22
+
 // WebSocket stands among a rule's methods for a request that opens one.
 const WebSocket = "WEBSOCKET"
 

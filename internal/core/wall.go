@@ -235,7 +235,10 @@ func (f *failure) network() string {
 	case !f.agent.HasNetwork():
 		return "it has no network; list the host in " + f.key("egress")
 	}
-	return "it reaches only the hosts in " + f.key("egress") + ", and those only through HTTPS_PROXY"
+	if f.agent.Network == config.NetworkAsk {
+		return "it reaches only the hosts that a person approves, and those in " + f.key("egress")
+	}
+	return "it reaches only the hosts and ports in " + f.key("egress")
 }
 
 func (f *failure) missingFile() string {

@@ -11,6 +11,9 @@ import (
 	"agent-supervisor/internal/pattern"
 )
 
+// grantRule names what a person has opened, where no rule names the host.
+const grantRule = "egress/grant"
+
 // An origin is the monitor's word on one connection.
 type origin struct {
 	record recorder
@@ -104,7 +107,7 @@ func (c clearance) mayUse(r *rule) bool {
 func (p *Policy) usable(t target) []*rule {
 	named := p.naming(t)
 	if named == nil && p.asks && p.has.permit.opens(Subject{t.host, t.port, ""}, false) {
-		return []*rule{{Egress: config.Egress{Host: t.host, Port: t.port}, name: "egress/grant"}}
+		return []*rule{{Egress: config.Egress{Host: t.host, Port: t.port}, name: grantRule}}
 	}
 	found := named[:0]
 	for _, r := range named {

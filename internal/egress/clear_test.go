@@ -121,6 +121,36 @@ func TestAGrantsEndCutsItsTunnel(t *testing.T) {
 	}
 }
 
+func TestSSHIsAskedAbout(t *testing.T) {
+	w := newWorld(t, `{host = "web.example.com", port = 22}`, nil)
+	p := w.asking()
+	// The world's server knows only HTTP, and says so to whatever reaches it.
+	reaches := func(address string) bool {
+		conn, err := w.dialDoor(t.Context(), "tcp", address)
+		check(t, err)
+		defer conn.Close()
+		_, err = io.WriteString(conn, "SSH-2.0-test\r\n")
+		check(t, err)
+		reply, _ := io.ReadAll(conn)
+		return strings.Contains(string(reply), "400 Bad Request")
+	}
+	if reaches("web.example.com:22") || reaches("git.example.com:443") || len(p.asked) > 0 {
+		t.Errorf("SSH passed under a rule for HTTP, or on another port; %d questions", len(p.asked))
+	}
+	p.answer <- errors.New("a person said no")
+	if reaches("git.example.com:22") || len(p.asked) != 1 || w.lookups > 0 {
+		t.Errorf("after a no: %d questions, %d lookups", len(p.asked), w.lookups)
+	}
+	p.answer <- nil
+	if !reaches("git.example.com:22") || len(p.asked) != 2 {
+		t.Errorf("after a yes: %d questions, and %+v", len(p.asked), w.records)
+	}
+	w.with(func() { w.answers = []string{"10.0.0.7"} })
+	if reaches("git.example.com:22") {
+		t.Error("the answer opened a private address")
+	}
+}
+
 func TestARuleForOtherProgramsIsNotAskedAbout(t *testing.T) {
 	w := newWorld(t, `{host = "example.com", port = 80, programs = ["git"]},
 		{host = "api.example.com", ca_file = "ca.pem", programs = ["git"], credential = "key"}, {host = "api.example.com", ca_file = "ca.pem"}`,

@@ -28,7 +28,7 @@ var (
 	MadeUp = netip.MustParsePrefix("127.128.0.0/9")
 	// usualPorts have a door even without a rule, so that a connection is asked
 	// about or recorded as refused. No command could listen on them.
-	usualPorts = []int{22, 80, 443}
+	usualPorts = []int{config.SSHPort, 80, 443}
 )
 
 // FixedDoors returns the host of each tcp rule that programs do not look up, by

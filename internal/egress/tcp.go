@@ -40,12 +40,30 @@ func (p *Policy) tcpRule(t target) *rule {
 	return rules[at]
 }
 
+// leavesToPerson reports whether only an answer can open a target.
+func (p *Policy) leavesToPerson(t target) bool { return p.asks && p.naming(t) == nil }
+
+// relaySSH passes SSH under a grant, which passes TLS unread too.
+func (p *proxy) relaySSH(v *visit, way *passage, said []byte) (err error) {
+	_ = v.client.SetDeadline(time.Time{})
+	if way == nil {
+		if way, err = p.prepare(v); err != nil {
+			return err
+		}
+	}
+	if !way.raw && (way.open == nil || way.open.name != grantRule) { // a reload brought a rule
+		return refuseProtocol(v.target)
+	}
+	way.raw = true
+	return p.relay(v, way, said)
+}
+
 // relay records a tunnel, sends what the program has said so far, and then only copies.
 func (p *proxy) relay(v *visit, way *passage, said []byte) error {
 	c := v.client
 	ctx, done := c.whileAdmitted(p.ctx, v.policy, func(next *Policy) bool {
 		now, _ := next.tunnelRule(v.target)
-		if way.open.TCP() {
+		if way.raw && (now == nil || now.name != grantRule) {
 			now = next.tcpRule(v.target)
 		}
 		return now != nil && now.Upstream == way.open.Upstream

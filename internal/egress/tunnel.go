@@ -12,6 +12,7 @@ import (
 	"net/netip"
 	"time"
 
+	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/pattern"
 )
@@ -27,6 +28,8 @@ type passage struct {
 	// open is the rule under which they pass unread, or nil.
 	open      *rule
 	addresses []hop
+	// raw says that they need not be TLS.
+	raw bool
 }
 
 // prepare admits a connection to the visit's target.
@@ -36,7 +39,7 @@ func (p *proxy) prepare(v *visit) (*passage, error) {
 		return nil, err
 	}
 	way := &passage{open: policy.tcpRule(v.target)}
-	if way.open == nil {
+	if way.raw = way.open != nil; !way.raw {
 		way.open, err = policy.tunnelRule(v.target)
 	}
 	if way.open != nil {
@@ -71,7 +74,7 @@ func (p *proxy) connect(w http.ResponseWriter, r *http.Request, c *client) {
 func (p *proxy) carry(v *visit, way *passage, early []byte) {
 	var inner *stream
 	var err error
-	if way != nil && way.open != nil && way.open.TCP() {
+	if way != nil && way.raw {
 		err = p.relay(v, way, early)
 	} else {
 		inner, err = p.greet(v, way, bufio.NewReader(io.MultiReader(bytes.NewReader(early), v.client)))
@@ -97,6 +100,8 @@ func (p *proxy) greet(v *visit, way *passage, input *bufio.Reader) (inner *strea
 	switch {
 	case silence != nil:
 		return nil, nil
+	case v.port == config.SSHPort && bytes.HasPrefix(unread(input), []byte("SSH-")) && p.options.policy().leavesToPerson(v.target):
+		return nil, p.relaySSH(v, way, unread(input))
 	case first[0] != tlsHandshake:
 		return inner, checkPlain(input, v.target)
 	case way == nil:
@@ -122,10 +127,14 @@ func (p *proxy) greet(v *visit, way *passage, input *bufio.Reader) (inner *strea
 func checkPlain(input *bufio.Reader, t target) error {
 	line := unread(input)
 	if bytes.Contains(line, []byte("\n")) && !bytes.Contains(line, []byte(" HTTP/")) || line[0] < 'A' || line[0] > 'z' {
-		return refuse("egress/protocol", fault.Errorf("the connection to %s carries neither TLS nor HTTP", t).
-			Hintf("the operator can add an egress rule with host = %q, port = %d and protocol = \"tcp\"", t.host, t.port))
+		return refuseProtocol(t)
 	}
 	return nil
+}
+
+func refuseProtocol(t target) error {
+	return refuse("egress/protocol", fault.Errorf("the connection to %s carries neither TLS nor HTTP", t).
+		Hintf("the operator can add an egress rule with host = %q, port = %d and protocol = \"tcp\"", t.host, t.port))
 }
 
 // checkName wants the name in a TLS greeting to be the CONNECT's. TLS has no way

@@ -116,13 +116,17 @@ func (h *HostSuggestion) judge(agent *config.Agent, least int) bool {
 		}
 	}
 	h.Decision = "allow"
+	protocol := ""
+	if h.Port == config.SSHPort {
+		protocol = "tcp"
+	}
 	switch {
 	case named || h.Upstream != "":
 	case h.Approved > 0:
-		h.rules = []config.Egress{{Host: h.Host, Port: h.Port}}
+		h.rules = []config.Egress{{Host: h.Host, Port: h.Port, Protocol: protocol}}
 	case h.Denied >= least && agent.Network != config.NetworkAsk:
 		// A model can be talked into repeating any name, so a person still has a say.
-		h.Decision, h.rules = "ask", []config.Egress{{Host: h.Host, Port: h.Port, Decision: "ask"}}
+		h.Decision, h.rules = "ask", []config.Egress{{Host: h.Host, Port: h.Port, Protocol: protocol, Decision: "ask"}}
 	}
 	return h.rules != nil
 }

@@ -46,3 +46,12 @@ func TestSuggestedHostsLoadAndAreNotSuggestedAgain(t *testing.T) {
 		t.Errorf("%v in %s", err, first.TOML)
 	}
 }
+
+func TestAnAnswerAboutSSHSuggestsATCPRule(t *testing.T) {
+	for port, tcp := range map[int]bool{22: true, 443: false} {
+		h := &HostSuggestion{Host: "git.example", Port: port, Approved: 1}
+		if !h.judge(parse(t, "/s", "").Agents["default"], 1) || h.rules[0].TCP() != tcp {
+			t.Errorf("port %d: got %+v", port, h.rules)
+		}
+	}
+}
