@@ -177,8 +177,8 @@ func interruption(started Record) Record {
 	return Record{
 		Event: EventInterrupted, ID: started.ID, Parent: started.Parent,
 		Agent: started.Agent, Channel: started.Channel, Sender: started.Sender,
-		Session: started.Session, Trust: started.Trust, Person: started.Person,
-		Tool: started.Tool, Command: started.Command, Rule: started.Rule,
+		Session: started.Session, Trust: started.Trust, Person: started.Person, Task: started.Task,
+		Tool: started.Tool, Command: started.Command, Rule: started.Rule, Policy: started.Policy,
 		Reason: fmt.Sprintf("the supervisor stopped before it recorded a result for record %d", started.Seq),
 	}
 }

@@ -41,6 +41,18 @@ const (
 	EventSignal      Event = "signal"      // somebody signalled or stopped a command, or an agent's every request
 	EventProbe       Event = "probe"       // a program tried a refused system call that it does without
 	EventDegraded    Event = "degraded"    // a protection is missing on this host
+	EventTask        Event = "task"        // a task began or ended, or called its model
+	EventAlert       Event = "alert"       // records of some kind came faster than the configuration allows
+)
+
+// The statuses of a task's records. It has one that is started, one for each call
+// of its model, and then one of the others.
+const (
+	TaskStarted  = "started"
+	TaskCall     = "model_call"
+	TaskAnswered = "answered"
+	TaskDeclined = "declined" // a person said no to one of its commands
+	TaskFailed   = "failed"
 )
 
 // Layer names what refused a request.
@@ -89,6 +101,8 @@ type Record struct {
 	Trust   string `json:"trust,omitempty"`
 	// Person is the configuration's name for Sender, if it has one.
 	Person string `json:"person,omitempty"`
+	// Task is the ID of the task that made the request. A task's own records have it too.
+	Task string `json:"task,omitempty"`
 
 	Tool     string     `json:"tool,omitempty"`
 	Command  string     `json:"command,omitempty"`
@@ -97,6 +111,8 @@ type Record struct {
 
 	// Decision is "allow", "ask" or "deny". Every refusal is "deny".
 	Decision string `json:"decision,omitempty"`
+	// Policy is the hex SHA-256 of the text of the rules that were in force.
+	Policy string `json:"policy,omitempty"`
 	// Layer is set on refusals, and only on them.
 	Layer    Layer  `json:"layer,omitempty"`
 	Rule     string `json:"rule,omitempty"`
@@ -110,6 +126,25 @@ type Record struct {
 	DurationMS  float64 `json:"duration_ms,omitempty"`
 	OutputBytes int64   `json:"output_bytes,omitempty"`
 	Excerpt     string  `json:"excerpt,omitempty"`
+	// ExcerptCut says that the command printed more than Excerpt holds.
+	ExcerptCut bool `json:"excerpt_cut,omitempty"`
+	// StderrBytes is a part of OutputBytes. StdinBytes is what the command was fed.
+	StderrBytes int64 `json:"stderr_bytes,omitempty"`
+	StdinBytes  int64 `json:"stdin_bytes,omitempty"`
+	// OutputHash is the hex SHA-256 of the file in which the command's streams are
+	// kept, and KeptBytes its size.
+	OutputHash string `json:"output_hash,omitempty"`
+	KeptBytes  int64  `json:"kept_bytes,omitempty"`
+
+	// These are for a task's records. TextBytes and TextHash describe its prompt or
+	// its answer, whether or not that is kept.
+	Model        string `json:"model,omitempty"`
+	InputTokens  int64  `json:"input_tokens,omitempty"`
+	OutputTokens int64  `json:"output_tokens,omitempty"`
+	Prompt       string `json:"prompt,omitempty"`
+	Answer       string `json:"answer,omitempty"`
+	TextBytes    int64  `json:"text_bytes,omitempty"`
+	TextHash     string `json:"text_hash,omitempty"`
 
 	// Inferred marks a refusal that was guessed from a command's output.
 	Inferred bool `json:"inferred,omitempty"`
@@ -134,6 +169,7 @@ func (r Record) Denial() bool { return r.Layer != "" }
 // they add up to less than maxLine.
 const (
 	maxCommand = 128 << 10 // Command; also all of Stages, and all of Programs
+	maxText    = 32 << 10  // Prompt, and Answer
 	maxField   = 4 << 10   // any other text
 	maxKey     = 128       // a key of Detail
 	maxDetails = 32        // entries of Detail
@@ -151,9 +187,12 @@ func clean(r Record, redact func(string) string, redactWords func([]string) []st
 	for _, field := range [...]*string{
 		&r.ID, &r.Parent, &r.Agent, &r.Channel, &r.Sender, &r.Session, &r.Trust, &r.Person, &r.Tool,
 		&r.Decision, &r.Rule, &r.Reason, &r.Approver, &r.ApprovedBy, &r.Status, &r.Excerpt,
+		&r.Task, &r.Model,
 	} {
 		*field = c.text(*field, maxField)
 	}
+	r.Policy, r.OutputHash, r.TextHash = c.hash(r.Policy), c.hash(r.OutputHash), c.hash(r.TextHash)
+	r.Prompt, r.Answer = c.text(r.Prompt, maxText), c.text(r.Answer, maxText)
 	r.Command = c.text(r.Command, maxCommand)
 	r.Stages = c.words(r.Stages, redactWords)
 	if programs := c.words([][]string{r.Programs}, nil); programs != nil {
@@ -179,6 +218,16 @@ func (c *cleaner) text(s string, limit int) string {
 	c.clipped = true
 	return strings.ToValidUTF8(s[:limit], "") + "…"
 }
+
+// hash spares a real one the search for secrets.
+func (c *cleaner) hash(s string) string {
+	if isHash(s) {
+		return s
+	}
+	return c.text(s, hexLen)
+}
+
+func isHash(s string) bool { return len(s) == hexLen && strings.Trim(s, "0123456789abcdef") == "" }
 
 // words keeps all the words or none: some of them would be another command.
 func (c *cleaner) words(stages [][]string, redact func([]string) []string) [][]string {
