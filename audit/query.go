@@ -36,7 +36,10 @@ type Filter struct {
 	Event                                     Event
 	Layer                                     Layer
 	ID, Agent, Channel, Sender, Session, Rule string
-	Person                                    string
+	Person, Task                              string
+	// Where, if set, must accept the record too. It is given a way to read the
+	// record's texts by their names in JSON, such as "agent" or "detail.host".
+	Where func(text func(field string) string) bool
 
 	// Search selects records with this text in any field, whatever its case.
 	Search string
@@ -74,6 +77,17 @@ func Follow(ctx context.Context, dir string, f Filter) iter.Seq2[Record, error] 
 	}
 }
 
+// Matches reports whether the filter selects a record, leaving Last aside.
+func (f Filter) Matches(r Record) bool {
+	if f.Denials && !r.Denial() || f.Event != "" && f.Event != r.Event || f.Layer != "" && f.Layer != r.Layer {
+		return false // without the cost of encoding
+	}
+	r.Version = formatVersion
+	line, _, err := encode(&r, link{seq: max(r.Seq, 1) - 1, hash: origin().hash})
+	stored, ok := parseFrame(bytes.TrimSuffix(line, []byte("\n")))
+	return err == nil && ok && newQuery("", f).matches(stored)
+}
+
 type query struct {
 	Filter
 	dir       string
@@ -87,11 +101,11 @@ type query struct {
 type fieldValue struct{ key, value string }
 
 func newQuery(dir string, f Filter) *query {
-	q := &query{Filter: f, dir: dir, seen: f.After, buffer: make([]byte, readSize)}
+	q := &query{Filter: f, dir: dir, seen: f.After}
 	q.equal = slices.DeleteFunc([]fieldValue{
 		{`event":"`, string(f.Event)}, {`layer":"`, string(f.Layer)}, {`id":"`, f.ID},
 		{`agent":"`, f.Agent}, {`channel":"`, f.Channel}, {`sender":"`, f.Sender},
-		{`session":"`, f.Session}, {`rule":"`, f.Rule}, {`person":"`, f.Person},
+		{`session":"`, f.Session}, {`rule":"`, f.Rule}, {`person":"`, f.Person}, {`task":"`, f.Task},
 	}, func(field fieldValue) bool { return field.value == "" })
 	if f.Search != "" {
 		// Search the stored line for the text as it would be stored.
@@ -106,6 +120,9 @@ func newQuery(dir string, f Filter) *query {
 
 // run reads to the end of the log, and reports whether to go on.
 func (q *query) run(yield func(Record, error) bool) bool {
+	if q.buffer == nil {
+		q.buffer = make([]byte, readSize)
+	}
 	segments, err := listSegments(q.dir)
 	segments = segmentsFrom(segments, q.After+1)
 	if err == nil && q.Last > 0 {
@@ -235,6 +252,9 @@ func (q *query) matches(f frame) bool {
 		if skim(content).text(field.key) != field.value {
 			return false
 		}
+	}
+	if q.Where != nil && !q.Where(fieldsOf(content)) {
+		return false
 	}
 	return q.search == nil || containsInValue(bytes.ToLower(content), q.search)
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -59,6 +60,22 @@ func (s skimmed) text(key string) string {
 		}
 	}
 	return ""
+}
+
+// fieldsOf returns what reads the texts of a line for Filter.Where.
+func fieldsOf(line []byte) func(field string) string {
+	s := skim(line)
+	return func(field string) string {
+		key, inDetail := strings.CutPrefix(field, "detail.")
+		switch {
+		case !inDetail:
+			return s.text(field + `":"`)
+		case len(s) == len(line):
+			return ""
+		}
+		// The first key has no comma before it.
+		return append(skimmed(","), line[len(s):]...).text(key + `":"`)
+	}
 }
 
 func (s skimmed) count() int64 {

@@ -100,17 +100,21 @@ func newAuditExportCommand(log *auditLog) *cobra.Command {
 func addQueryFlags(cmd *cobra.Command, q *insight.Query) func() error {
 	var since, until string
 	flags := cmd.Flags()
-	flags.StringVar(&since, "since", "", "from this `TIME`: an age (2h, 7d) or a date (2026-03-01, \"2026-03-01 14:30\")")
+	flags.StringVar(&since, "since", "", "from this `TIME`: an age (2h, 7d), today, yesterday or a date (2026-03-01, \"2026-03-01 14:30\")")
 	flags.StringVar(&until, "until", "", "before this `TIME`")
 	flags.StringVar(&q.Agent, "agent", "", "only of this `AGENT`")
 	flags.StringVar(&q.Channel, "channel", "", "only from this `CHANNEL`")
-	flags.StringVar(&q.Sender, "sender", "", "only from this `SENDER`")
+	flags.StringVar(&q.Sender, "sender", "", "only from this `SENDER`, with or without its channel (socket:1002)")
 	flags.StringVar(&q.Person, "person", "", "only of the person with this `NAME`")
 	flags.StringVar(&q.Session, "session", "", "only of this `SESSION`")
 	flags.StringVar(&q.Layer, "layer", "", "only refusals by this `LAYER`: "+insight.LayerNames())
 	flags.StringVar(&q.Rule, "rule", "", "only decided by this `RULE`")
 	flags.StringVar(&q.Event, "event", "", "only this `EVENT`, such as started or result")
 	flags.StringVar(&q.ID, "id", "", "only of the request with this `ID`")
+	flags.StringVar(&q.Task, "task", "", "only of the task with this `ID`")
+	flags.StringVar(&q.Host, "host", "", "only about connections to this `HOST`")
+	flags.StringVar(&q.Program, "program", "", "only of commands whose first word is this `NAME`")
+	flags.Uint64Var(&q.After, "after", 0, "only those after the record with the number `SEQ`")
 	flags.StringVar(&q.Search, "search", "", "only with this `TEXT` in some field, whatever its case")
 	flags.IntVarP(&q.Last, "last", "n", 0, "only the newest `N` that match")
 	return func() (err error) {

@@ -161,7 +161,7 @@ func (c *console) records(ctx context.Context, search calls.Search, emit func(au
 	if err != nil {
 		return calls.None{}, err
 	}
-	filter.After, filter.Last = search.After, min(cmp.Or(filter.Last, most), most)
+	filter.After, filter.Last = max(filter.After, search.After), min(cmp.Or(filter.Last, most), most)
 	return calls.None{}, c.each(ctx, filter, emit)
 }
 

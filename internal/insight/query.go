@@ -28,6 +28,13 @@ type Query struct {
 	Rule    string    `json:"rule,omitempty"`
 	Search  string    `json:"search,omitempty"`
 	Last    int       `json:"last,omitempty"`
+	Task    string    `json:"task,omitempty"`
+	Host    string    `json:"host,omitempty"`
+	Program string    `json:"program,omitempty"`
+	// After selects the records with a greater number.
+	After uint64 `json:"after,omitempty"`
+	// Own, which no client can set, is the person to whose records the reader is held.
+	Own string `json:"-"`
 }
 
 // Progress hears how many bytes of the log have been read, and of how many.
@@ -35,31 +42,54 @@ type Progress func(done, total int64)
 
 // Filter checks the query and returns it as the log takes it.
 func (q Query) Filter() (audit.Filter, error) {
-	if layers := audit.Layers(); q.Layer != "" && !slices.Contains(layers, audit.Layer(q.Layer)) {
-		return audit.Filter{}, fault.Errorf("there is no layer %.64q", q.Layer).Hintf("the layers are %s", LayerNames())
+	if layers := names(audit.Layers()); q.Layer != "" && q.Layer != none && !slices.Contains(layers, q.Layer) {
+		return audit.Filter{}, fault.Errorf("there is no layer %.64q", q.Layer).Hintf("%s The layers are %s", didYouMean(q.Layer, layers), LayerNames())
+	}
+	if events := names(audit.Events()); q.Event != "" && !slices.Contains(events, q.Event) {
+		return audit.Filter{}, fault.Errorf("there is no event %.64q", q.Event).
+			Hintf("%s The events are %s", didYouMean(q.Event, events), strings.Join(events, ", "))
 	}
 	if q.Last < 0 {
 		return audit.Filter{}, fault.Errorf("cannot show the last %d records", q.Last).Hint("give a positive number")
 	}
-	return audit.Filter{
-		Since: q.Since, Until: q.Until, Denials: q.Denials, Event: audit.Event(q.Event), Layer: audit.Layer(q.Layer),
-		ID: q.ID, Agent: q.Agent, Channel: q.Channel, Sender: q.Sender, Session: q.Session, Rule: q.Rule,
-		Person: q.Person, Search: q.Search, Last: q.Last,
-	}, nil
+	f := audit.Filter{
+		After: q.After, Since: q.Since, Until: q.Until, Denials: q.Denials, Event: audit.Event(q.Event),
+		ID: q.ID, Person: q.Own, Search: q.Search, Last: q.Last,
+	}
+	if q.Layer != none {
+		f.Layer = audit.Layer(q.Layer)
+	}
+	if wanted := q.columns(); len(wanted) > 0 {
+		f.Where = func(text texts) bool {
+			return !slices.ContainsFunc(wanted, func(w wantedValue) bool { return !w.in(text) })
+		}
+	}
+	return f, nil
+}
+
+func names[T ~string](values []T) []string {
+	texts := make([]string, len(values))
+	for i, value := range values {
+		texts[i] = string(value)
+	}
+	return texts
 }
 
 // LayerNames lists the layers for a message.
-func LayerNames() string {
-	var names []string
-	for _, layer := range audit.Layers() {
-		names = append(names, string(layer))
-	}
-	return strings.Join(names, ", ")
-}
+func LayerNames() string { return strings.Join(names(audit.Layers()), ", ") }
 
-// ParseTime reads an age, such as "2h", or a date, which is in now's zone
+// ParseTime reads an age, such as "2h", a day's name, or a date, which is in now's zone
 // unless it names its own.
 func ParseTime(text string, now time.Time) (time.Time, error) {
+	year, month, day := now.Date()
+	switch strings.ToLower(text) {
+	case "now":
+		return now, nil
+	case "today":
+		return time.Date(year, month, day, 0, 0, 0, 0, now.Location()), nil
+	case "yesterday":
+		return time.Date(year, month, day-1, 0, 0, 0, 0, now.Location()), nil
+	}
 	var age config.Duration
 	if age.UnmarshalText([]byte(text)) == nil {
 		return now.Add(-age.Duration), nil
@@ -70,7 +100,7 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 		}
 	}
 	return time.Time{}, fault.Errorf("%.64q is neither an age nor a date", text).
-		Hint("write it as 30m, 2h, 7d, 2026-03-01 or \"2026-03-01 14:30\"")
+		Hint("write it as 30m, 2h, 7d, today, yesterday, 2026-03-01 or \"2026-03-01 14:30\"")
 }
 
 // Throttle passes progress on ten times a second at most, and none of a read

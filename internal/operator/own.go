@@ -46,7 +46,7 @@ func (v viewer) narrow(q *insight.Query) error {
 	case v.Name == "" || q.Person != "" && q.Person != v.Name:
 		return fault.Forbidden.Of(fault.Errorf("the role %s reads only its own records", v.Role).Hint("leave --person out"))
 	default:
-		q.Person = v.Name
+		q.Person, q.Own = v.Name, v.Name
 	}
 	return nil
 }
