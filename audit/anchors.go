@@ -20,11 +20,14 @@ type anchors struct {
 	// fault is about a note or a key. It is reported after the chain has been
 	// walked, because a bad record is the more useful thing to name.
 	fault *TamperError
+	// pruning is gathered once a given checkpoint is found to be older than start.
+	pruning Pruning
 }
 
 type anchor struct {
 	link
-	name string
+	name  string
+	given bool // it was kept elsewhere
 }
 
 func newVerifier(key string) (note.Verifier, error) {
@@ -60,7 +63,7 @@ func loadAnchors(dir string, conflicts []string, o VerifyOptions) (*anchors, err
 		}
 	}
 	for _, c := range o.Checkpoints {
-		a.pending = append(a.pending, anchor{link: c.link(), name: "the given checkpoint"})
+		a.pending = append(a.pending, anchor{link: c.link(), name: "the given checkpoint", given: true})
 		if !s.valid(c.Note) {
 			a.blame("", "the given checkpoint is not signed by "+keyName)
 		}
@@ -130,8 +133,11 @@ func (a *anchors) check(at link) *TamperError {
 		switch next := a.pending[0]; {
 		case next.link == at, next.link == a.start:
 			a.signed = next.seq
-		case next.seq == at.seq:
-			return a.rewritten(at.seq, next.name)
+			a.pruning.Vouched = a.pruning.Vouched || next.given && next.seq >= a.start.seq
+		case next.seq == at.seq, next.seq == a.start.seq:
+			return a.rewritten(next.seq, next.name)
+		case next.given && next.seq < a.start.seq:
+			a.pruning.Checkpoints = append(a.pruning.Checkpoints, next.seq)
 		default:
 			a.blame("", fmt.Sprintf("%s is of record %d, which retention has removed; it takes a later checkpoint to vouch for this log", next.name, next.seq))
 		}

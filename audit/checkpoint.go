@@ -106,6 +106,7 @@ func (l *Log) Checkpoint() error {
 			return errors.Join(err, syncErr)
 		}
 		var signErr error
+		l.signAt = l.head.seq + checkpointRecords
 		signed, signErr = l.sign(checkpointFile, checkpointTitle, l.head)
 		return errors.Join(err, signErr)
 	})
@@ -118,6 +119,23 @@ func (l *Log) Checkpoint() error {
 		l.options.OnCheckpoint(signed)
 	}
 	return err
+}
+
+// planSigning has the first record signed at once if the last writer died before it
+// signed. A service that never lives for the interval would otherwise sign nothing.
+func (l *Log) planSigning() error {
+	if c, _ := LatestCheckpoint(l.dir); c.Seq >= l.head.seq { // a missing one covers nothing
+		l.signAt = l.head.seq + checkpointRecords
+	}
+	return nil
+}
+
+// signIfDue brings the armed timer forward, so that no caller waits for the signing.
+func (l *Log) signIfDue() {
+	if l.head.seq >= l.signAt {
+		l.signAt = l.head.seq + checkpointRecords
+		l.checkpointTimer.Reset(0)
+	}
 }
 
 // keepConflict sets the latest checkpoint aside if it is forged or the log no

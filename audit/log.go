@@ -15,6 +15,8 @@ import (
 const (
 	defaultSegmentSize        = 16 << 20
 	defaultCheckpointInterval = time.Minute
+	// checkpointRecords is how many records are signed without waiting for the interval.
+	checkpointRecords = 1000
 	// syncDelay is how long an unsynced record waits for an Append to share.
 	syncDelay = 200 * time.Millisecond
 )
@@ -28,7 +30,8 @@ type Options struct {
 	// keeps everything.
 	Retention time.Duration
 	// CheckpointInterval is the longest that a record waits for a signed
-	// checkpoint while the log is open. The default is one minute.
+	// checkpoint while the log is open. The default is one minute. Every
+	// thousandth record does not wait, nor do those that an earlier writer left unsigned.
 	CheckpointInterval time.Duration
 	// Redact is applied to every text that a record holds.
 	Redact func(string) string
@@ -57,6 +60,8 @@ type Log struct {
 	head   link     // the end of the chain when the folder was last locked
 	fresh  []Record // written, and not yet shown to OnAppend
 	writer writer
+	// signAt is the record that has the log signed at once.
+	signAt uint64
 
 	// Writes are numbered, so that one fdatasync can answer for many.
 	written   uint64
@@ -82,7 +87,7 @@ func Open(dir string, o Options) (*Log, error) {
 	}
 	l := &Log{dir: dir, options: o, head: origin()}
 	l.syncEnded.L = &l.mu
-	if err := l.change(func() error { return nil }); err != nil {
+	if err := l.change(l.planSigning); err != nil {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		return nil, errors.Join(err, l.release())
@@ -184,6 +189,7 @@ func (l *Log) write(r Record) error {
 		l.fresh = append(l.fresh, r)
 	}
 	l.armTimers()
+	l.signIfDue()
 	return nil
 }
 

@@ -61,7 +61,8 @@ func Query(dir string, f Filter) iter.Seq2[Record, error] {
 	}
 }
 
-// Follow is Query, and then yields new records as they come until ctx ends.
+// Follow is Query, and then yields new records as they come until ctx ends. It
+// fails if the log comes to end before a record that it has read.
 func Follow(ctx context.Context, dir string, f Filter) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		ticker := time.NewTicker(followInterval)
@@ -72,6 +73,10 @@ func Follow(ctx context.Context, dir string, f Filter) iter.Seq2[Record, error] 
 			case <-ctx.Done():
 				return
 			case <-ticker.C:
+			}
+			if err := q.checkEnd(); err != nil {
+				yield(Record{}, err)
+				return
 			}
 		}
 	}
@@ -95,7 +100,19 @@ type query struct {
 	search    []byte
 	buffer    []byte
 	seen      uint64 // the highest record read, matching or not
+	reached   uint64 // the same, but never merely After
 	following bool   // damage at the end has been reported already
+}
+
+// checkEnd notices a log that was cut or replaced. A follower would pass over its
+// new records, since they take numbers that were used before.
+func (q *query) checkEnd() error {
+	// Whatever cannot be read is left for the next pass to report.
+	if e, err := readExtent(q.dir); err == nil && e.Last < q.reached {
+		return fault.Errorf("the audit log in %s was cut or replaced: it ends at record %d, and had reached %d", q.dir, e.Last, q.reached).
+			Hint("run `supervisor audit verify`; follow a new log from its beginning")
+	}
+	return nil
 }
 
 type fieldValue struct{ key, value string }
@@ -123,8 +140,7 @@ func (q *query) run(yield func(Record, error) bool) bool {
 	if q.buffer == nil {
 		q.buffer = make([]byte, readSize)
 	}
-	segments, err := listSegments(q.dir)
-	segments = segmentsFrom(segments, q.After+1)
+	segments, err := gaplessSegments(q.dir, q.After+1)
 	if err == nil && q.Last > 0 {
 		err = q.skipToLast(segments)
 		segments = segmentsFrom(segments, q.After+1)
@@ -214,7 +230,7 @@ func (q *query) read(line []byte) (r Record, selected bool, err error) {
 	if !ok {
 		return r, false, ErrDamaged
 	}
-	q.seen = max(q.seen, f.seq)
+	q.seen, q.reached = max(q.seen, f.seq), max(q.reached, f.seq)
 	if !q.matches(f) {
 		return r, false, nil
 	}

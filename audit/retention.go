@@ -54,7 +54,7 @@ func expiredSegments(segments []segment, cutoff time.Time) (expired []segment, l
 }
 
 func (l *Log) remove(expired []segment, last link) error {
-	reason := fmt.Sprintf("records %d to %d were older than the retention of %s",
+	reason := fmt.Sprintf(prunedRange+" were older than the retention of %s",
 		expired[0].first, last.seq, l.options.Retention)
 	if err := l.note(EventPruned, reason); err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"sort"
 	"strconv"
 	"strings"
@@ -49,6 +50,19 @@ func listSegments(dir string) ([]segment, error) {
 func segmentsFrom(segments []segment, seq uint64) []segment {
 	later := sort.Search(len(segments), func(i int) bool { return segments[i].first > seq })
 	return segments[max(later-1, 0):]
+}
+
+// gaplessSegments lists the segments from record seq on, without the folder's lock. A
+// listing may show a segment that was made meanwhile and miss the one before it, so a
+// second is taken, and believed as far as the first went.
+func gaplessSegments(dir string, seq uint64) ([]segment, error) {
+	first, err := listSegments(dir)
+	if first = segmentsFrom(first, seq); err != nil || len(first) < 2 {
+		return first, err
+	}
+	second, err := listSegments(dir)
+	second = slices.DeleteFunc(second, func(s segment) bool { return s.first > first[len(first)-1].first })
+	return segmentsFrom(second, seq), err
 }
 
 // tail is the end of a segment.

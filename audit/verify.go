@@ -41,6 +41,9 @@ type Report struct {
 	// TornBytes counts an unfinished last line, such as a crash leaves. It is
 	// no problem: the next writer sets it aside.
 	TornBytes int `json:"torn_bytes,omitempty"`
+	// Pruning is set if retention has removed the record of a given checkpoint,
+	// and nothing else is wrong.
+	Pruning *Pruning `json:"pruning,omitempty"`
 }
 
 // A TamperError names the place where a log fails to verify.
@@ -103,6 +106,9 @@ func verifyOnce(dir string, o VerifyOptions) (Report, error) {
 	}
 	if s.stray != "" {
 		return w.report, &TamperError{File: s.stray, Reason: "a file is named like a segment but is not part of the chain"}
+	}
+	if w.report.Pruning, err = w.anchors.judgePruning(); err != nil {
+		return w.report, err
 	}
 	w.report.Signed = w.anchors.signed
 	return w.report, nil
@@ -228,6 +234,7 @@ func (w *walk) record(line []byte) *TamperError {
 	if p := w.anchors.check(f.link); p != nil {
 		return p
 	}
+	w.anchors.notePruning(line)
 	if w.report.Records++; w.report.First == 0 {
 		w.report.First = f.seq
 	}

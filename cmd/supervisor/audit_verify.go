@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -81,6 +82,10 @@ func (l *auditLog) verify(ctx context.Context, kept insight.Kept) error {
 	case verdict.OK:
 		_, err = fmt.Println(describeSound(verdict.Report))
 	}
+	if verdict.Problem != nil && verdict.Pruning != nil {
+		return fault.Errorf("%w\n%s", verdict.Problem, describePruning(verdict.Pruning)).
+			Hintf("nothing else is wrong; add --checkpoint with one that you kept of record %d or later", verdict.First)
+	}
 	if verdict.Problem != nil {
 		return fault.Errorf("the audit log does not verify: %w", verdict.Problem).
 			Hint("keep the folder as evidence; to begin a new log, stop the service and move it aside")
@@ -100,10 +105,20 @@ func describeSound(r audit.Report) string {
 	if r.First > 1 {
 		text += "\nretention removed the earlier ones, and signed the new start"
 	}
+	if r.Pruning != nil {
+		for _, seq := range r.Pruning.Checkpoints {
+			text += fmt.Sprintf("\nthe given checkpoint of record %d could not be compared, since that record was pruned", seq)
+		}
+		text += "\n" + escape.Line(describePruning(r.Pruning))
+	}
 	if r.TornBytes > 0 {
 		text += fmt.Sprintf("\na torn line of %d bytes follows them, which the next writer will set aside", r.TornBytes)
 	}
 	return text
+}
+
+func describePruning(p *audit.Pruning) string {
+	return fmt.Sprintf("record %d, of %s, says that %s", p.Seq, p.Time.Local().Format(time.DateTime), p.Reason)
 }
 
 func newAuditCheckpointCommand(log *auditLog) *cobra.Command {
