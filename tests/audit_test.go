@@ -148,7 +148,8 @@ func TestAuditThroughTheService(t *testing.T) {
 	checkpoint := in.Write("kept", in.Run("audit", "checkpoint").WantCode(t, 0).Stdout)
 
 	s.Stop().WantCode(t, 0)
-	follow.Wait().WantError(t, "follow again")
+	in.Run("exec", "-c", "rm alone").WantCode(t, 126)
+	follow.Expect("rm alone")
 	if out := in.Run("audit", "verify", "--checkpoint", checkpoint).WantCode(t, 0); !strings.Contains(out.Stdout, "intact and signed") {
 		t.Errorf("the shutdown was not signed: %v", out)
 	}

@@ -6,13 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"agent-supervisor/internal/insight"
-	"agent-supervisor/internal/operator"
 )
 
 func init() { verbs = append(verbs, newAuditCommand) }
@@ -49,16 +50,19 @@ func newAuditListCommand(log *auditLog) *cobra.Command {
 func newAuditDenialsCommand(log *auditLog) *cobra.Command {
 	list := insight.List{Query: insight.Query{Denials: true}}
 	var summary bool
+	var by string
 	cmd := &cobra.Command{
 		Use:   "denials",
 		Short: "Show what was stopped, and by which layer",
 		Example: `  supervisor audit denials --layer policy --since 2026-03-01
-  supervisor audit denials --summary --since 7d`,
+  supervisor audit denials --summary --since 7d
+  supervisor audit denials --summary --by person --since yesterday --until today`,
 		Args: cobra.NoArgs,
 	}
 	readTimes := addQueryFlags(cmd, &list.Query)
 	cmd.Flags().BoolVarP(&list.Follow, "follow", "f", false, "go on with new denials as they come")
 	cmd.Flags().BoolVar(&summary, "summary", false, "count them by layer, rule and program, with a trend")
+	cmd.Flags().StringVar(&by, "by", "", "with --summary, count them by this `KEY` instead: "+strings.Join(insight.GroupKeys(), ", "))
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		switch err := readTimes(); {
 		case err != nil:
@@ -66,7 +70,9 @@ func newAuditDenialsCommand(log *auditLog) *cobra.Command {
 		case summary && list.Follow:
 			return usageError(cmd, errors.New("a summary cannot be followed"))
 		case summary:
-			return log.summarize(cmd.Context(), list.Query)
+			return log.summarize(cmd.Context(), insight.Grouping{Query: list.Query, By: by})
+		case by != "":
+			return usageError(cmd, errors.New("--by needs --summary"))
 		}
 		return log.show(cmd.Context(), list, "no denials")
 	}
@@ -79,7 +85,8 @@ func newAuditExportCommand(log *auditLog) *cobra.Command {
 		Use:   "export",
 		Short: "Print the records for a SIEM or a spreadsheet",
 		Example: `  supervisor audit export --format ocsf --since 24h > events.jsonl
-  supervisor audit export --format csv --denials > denials.csv`,
+  supervisor audit export --format csv --denials > denials.csv
+  supervisor audit export --follow --after 1042 >> events.jsonl`,
 		Args: cobra.NoArgs,
 	}
 	readTimes := addQueryFlags(cmd, &list.Query)
@@ -140,22 +147,26 @@ func (l *auditLog) show(ctx context.Context, list insight.List, none string) err
 }
 
 func (l *auditLog) write(ctx context.Context, list insight.List) (int, error) {
+	if list.Follow {
+		return 0, l.follow(ctx, list)
+	}
 	// Progress is drawn only when the records go to a file. On a terminal, or
 	// through a pipe that ends on one, they would land in the middle of it.
 	info, err := os.Stdout.Stat()
-	progress := newProgress("reading", err == nil && info.Mode().IsRegular() && !list.Follow)
-	listed, err := readAuditLog(ctx, l, "/v1/audit/list", list, progress, func(progress insight.Progress) (operator.Listed, error) {
-		count, err := list.Write(ctx, os.Stdout, l.dir, version, progress)
-		return operator.Listed{Records: count}, err
-	})
-	return listed.Records, err
+	r := reading{to: os.Stdout, progress: newProgress("reading", err == nil && info.Mode().IsRegular())}
+	if list.Format == insight.Table && !list.Below {
+		// The times must be in the zone in which --since is read, not the service's.
+		if r.to, err = insight.NewRelay(list, os.Stdout, version); err != nil {
+			return 0, err
+		}
+		list.Format = insight.JSON
+	}
+	return l.list(ctx, list, r)
 }
 
-func (l *auditLog) summarize(ctx context.Context, q insight.Query) error {
-	summary, err := readAuditLog(ctx, l, "/v1/audit/summary", q, newProgress("reading", true),
-		func(progress insight.Progress) (insight.Summary, error) {
-			return insight.Summarize(ctx, l.dir, q, progress)
-		})
+func (l *auditLog) summarize(ctx context.Context, by insight.Grouping) error {
+	summary, err := readAuditLog(ctx, l, "/v1/audit/summary", by, reading{progress: newProgress("reading", true)},
+		func(r insight.Reader) (insight.Summary, error) { return r.Summarize(ctx, by) })
 	if err != nil {
 		return err
 	}
@@ -168,11 +179,18 @@ func (l *auditLog) summarize(ctx context.Context, q insight.Query) error {
 	}
 	const minute = "2006-01-02 15:04"
 	heading := []string{"COUNT", "LAYER", "RULE", "PROGRAM", "TREND", "LAST SEEN", "LAST TRIED"}
+	if by.By != "" {
+		heading = slices.Replace(heading, 1, 4, strings.ToUpper(by.By))
+	}
 	err = printList(l.app, groups, "no denials", heading, func(g *insight.Group) []string {
-		return []string{
+		row := []string{
 			strconv.FormatInt(g.Count, 10), string(g.Layer), cmp.Or(g.Rule, "-"), cmp.Or(g.Program, "-"),
 			g.Sparkline(), g.Last.Local().Format(minute), cmp.Or(g.Example, g.Reason),
 		}
+		if by.By != "" {
+			return slices.Replace(row, 1, 4, g.ID)
+		}
+		return row
 	})
 	if err == nil && !l.json && summary.Total > 0 {
 		_, err = fmt.Printf("\n%d in all; the trend runs from %s to %s\n",

@@ -70,9 +70,9 @@ func readKept(path string) (string, error) {
 }
 
 func (l *auditLog) verify(ctx context.Context, kept insight.Kept) error {
-	verdict, err := readAuditLog(ctx, l, "/v1/audit/verify", kept, newProgress("verifying", true),
-		func(progress insight.Progress) (insight.Verdict, error) {
-			return insight.Verify(l.dir, kept, progress)
+	verdict, err := readAuditLog(ctx, l, "/v1/audit/verify", kept, reading{progress: newProgress("verifying", true)},
+		func(r insight.Reader) (insight.Verdict, error) {
+			return insight.Verify(r.Dir, kept, r.Progress)
 		})
 	switch {
 	case err != nil:

@@ -172,7 +172,7 @@ func TestParseTime(t *testing.T) {
 	for text, want := range map[string]string{
 		"2h": "2026-03-10T09:00:00Z", "7d": "2026-03-03T11:00:00Z", "2026-03-01": "2026-02-28T23:00:00Z",
 		"2026-03-01 14:30": "2026-03-01T13:30:00Z", "2026-03-01 14:30:05": "2026-03-01T13:30:05Z",
-		"2026-03-01T14:30:05.5Z": "2026-03-01T14:30:05Z",
+		"today": "2026-03-09T23:00:00Z", "Yesterday": "2026-03-08T23:00:00Z", "2026-03-01T14:30:05.5Z": "2026-03-01T14:30:05Z",
 	} {
 		if got, err := ParseTime(text, now); err != nil || got.UTC().Format(time.RFC3339) != want {
 			t.Errorf("%q is %v, %v; want %s", text, got, err, want)

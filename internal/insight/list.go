@@ -32,6 +32,8 @@ type List struct {
 	Follow bool `json:"follow,omitempty"`
 	// Below adds all that ID started, and makes a table a tree.
 	Below bool `json:"below,omitempty"`
+
+	ended <-chan struct{} // see Reader.Ended
 }
 
 // A printer writes records to the writer that it was made for.
@@ -87,7 +89,7 @@ func (l List) Write(ctx context.Context, to io.Writer, dir, version string, prog
 	if l.Below {
 		records = below(dir, filter)
 	} else if l.Follow {
-		records = audit.Follow(ctx, dir, filter)
+		records = follow(ctx, l.ended, dir, filter)
 	}
 	var count int
 	var damage error

@@ -33,10 +33,12 @@ type Summary struct {
 	Damage string `json:"damage,omitempty"`
 }
 
-// Group is the denials of one program by one rule of one layer.
+// Group is the denials of one program by one rule of one layer, or else those that
+// share one key.
 type Group struct {
 	ID string `json:"id"`
 	kind
+	key
 	Count int64     `json:"count"`
 	First time.Time `json:"first"`
 	Last  time.Time `json:"last"`
@@ -53,15 +55,21 @@ type kind struct {
 	Program string      `json:"program"`
 }
 
-// Summarize groups the denials that q selects from the log in dir. Without
-// bounds in q, its time runs from the first of them until now.
+// Summarize groups the denials that q selects from the log in dir, by their kind.
 func Summarize(ctx context.Context, dir string, q Query, progress Progress) (Summary, error) {
-	filter, err := q.Filter()
-	if err != nil {
+	return Grouping{Query: q}.Summarize(ctx, dir, progress)
+}
+
+// Summarize groups the denials of the log in dir. Without bounds in the query, its
+// time runs from the first of them until now.
+func (g Grouping) Summarize(ctx context.Context, dir string, progress Progress) (Summary, error) {
+	if err := g.Check(); err != nil {
 		return Summary{}, err
 	}
-	filter.Denials, filter.Brief, filter.Progress = true, true, progress
-	s := Summary{From: q.Since, To: cmp.Or(q.Until, time.Now())}
+	filter, _ := g.Filter() // it was checked
+	filter.Denials, filter.Brief, filter.Progress = true, g.By == "", progress
+	s := Summary{From: g.Since, To: cmp.Or(g.Until, time.Now())}
+	keyed := map[string]*Group{}
 	groups := map[kind]*Group{}
 	for r, err := range audit.Query(dir, filter) {
 		if errors.Is(err, audit.ErrDamaged) {
@@ -75,9 +83,13 @@ func Summarize(ctx context.Context, dir string, q Query, progress Progress) (Sum
 			s.From = r.Time
 		}
 		s.Total += weight(r)
-		groupOf(groups, r).add(r, s.period(r.Time))
+		if g.By == "" {
+			groupOf(groups, r).add(r, s.period(r.Time))
+		} else {
+			groupBy(keyed, g.By, r).add(r, s.period(r.Time))
+		}
 	}
-	s.Groups = slices.AppendSeq([]*Group{}, maps.Values(groups))
+	s.Groups = slices.AppendSeq(slices.AppendSeq([]*Group{}, maps.Values(groups)), maps.Values(keyed))
 	slices.SortFunc(s.Groups, func(a, b *Group) int {
 		return cmp.Or(cmp.Compare(b.Count, a.Count), strings.Compare(a.ID, b.ID))
 	})

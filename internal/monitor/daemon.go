@@ -32,6 +32,7 @@ type daemon struct {
 	work     context.Context
 	abort    context.CancelCauseFunc
 	requests sync.WaitGroup
+	readers  readers
 
 	// started is the configuration that was on disk at the start.
 	started *config.Config
@@ -78,6 +79,8 @@ func Serve(ctx context.Context, onDisk *config.Config, version string, roles bro
 	d := &daemon{started: onDisk, runner: apart}
 	d.work, d.abort = context.WithCancelCause(context.WithoutCancel(ctx))
 	defer d.abort(nil)
+	d.readers.logClosed = make(chan struct{})
+	defer d.readers.finish()
 	d.parts = newParts(d.work, cfg, version, roles, apart)
 	d.api.Service = d
 	err = d.serve(ctx, listener, hangups)

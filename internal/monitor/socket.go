@@ -15,7 +15,7 @@ import (
 // socketServer returns the socket's server, whose traffic is counted like any
 // other channel's.
 func (d *daemon) socketServer() *http.Server {
-	tally, routes := d.api.Broker.Tally(config.ChannelSocket), counted(&d.requests, d.api.Routes().Mux())
+	tally, routes := d.api.Broker.Tally(config.ChannelSocket), d.readers.apart(&d.requests, d.api.Routes().Mux())
 	return socket.NewServer(d.work, d.api.Pipeline.RunnerUID(), http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if slices.Contains([]string{"/v1/exec", "/v1/ask", "/v1/chat/completions"}, r.URL.Path) {
 			tally.Count()

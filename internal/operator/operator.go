@@ -43,6 +43,8 @@ type Service interface {
 	Reload(by who.Caller) (Reloaded, error)
 	// SignLog signs a checkpoint of the log as it is now.
 	SignLog() error
+	// LogClosed returns what is closed once the service has written its last record.
+	LogClosed() <-chan struct{}
 	// Metrics returns what has been counted since the service started.
 	Metrics() *insight.Metrics
 }

@@ -141,6 +141,7 @@ func TestWhatTheFirstReleaseWroteOpensWhole(t *testing.T) {
 		harness.WantAll(t, fmt.Sprint(model.Requests()[0].Messages), "remember my cat", "noted, said the first release")
 		in.Exec("--", "cat", "applied", "link").Want(t, "old\nnew\n")
 	})
+	t.Run("every query", func(t *testing.T) { wantEveryQuery(t, unpack(t, fake.Start(t))) })
 	t.Run("two users", func(t *testing.T) {
 		p := pairOf(t, unpack(t, fake.Start(t)))
 		p.serve()

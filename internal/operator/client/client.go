@@ -129,6 +129,9 @@ func refusal(response *http.Response) error {
 		Hint("a route may withhold it from the socket; after an upgrade, restart the service")
 }
 
+// ErrLost marks a connection that broke.
+var ErrLost = errors.New("the service went away")
+
 // lost words a broken connection.
 func lost(ctx context.Context, err error) error {
 	switch {
@@ -137,5 +140,5 @@ func lost(ctx context.Context, err error) error {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	}
-	return fault.Errorf("the service went away: %w", err).Hint("see whether it runs with: supervisor status")
+	return fault.Errorf("%w: %w", ErrLost, err).Hint("see whether it runs with: supervisor status")
 }
