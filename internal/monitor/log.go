@@ -114,12 +114,14 @@ func (l *lazyLog) Close() error {
 }
 
 // SignLog implements operator.Service.
-func (d *daemon) SignLog() error {
-	log, err := d.log.open()
+func (d *daemon) SignLog() error { return d.log.sign() }
+
+func (l *lazyLog) sign() error {
+	log, err := l.open()
 	if err == nil {
 		err = log.Checkpoint()
 	}
-	return d.log.counted(err)
+	return l.counted(err)
 }
 
 // Metrics implements operator.Service.

@@ -49,6 +49,7 @@ func newParts(work context.Context, cfg *config.Config, version string, roles br
 		Grants:   proxy.Grants(),
 		Detached: detached.New(cfg.StateDir),
 		Version:  version,
+		Sign:     c.log.sign,
 	}
 	c.log.config = c.api.Config
 	c.api.Broker = broker.New(broker.Options{

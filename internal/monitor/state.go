@@ -1,12 +1,14 @@
 package monitor
 
 import (
+	"cmp"
 	"os"
 	"os/user"
 	"strconv"
 
 	"golang.org/x/sys/unix"
 
+	"agent-supervisor/internal/backup"
 	"agent-supervisor/internal/fault"
 )
 
@@ -15,7 +17,7 @@ func claimState(dir string) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return fault.Errorf("cannot make the state folder: %w", err).Hint("set state_dir to a folder that you can write")
 	}
-	return CheckOwner(dir)
+	return cmp.Or(CheckOwner(dir), backup.CheckWhole(dir))
 }
 
 // CheckOwner refuses a state folder of another user's, in which root would

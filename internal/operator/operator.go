@@ -31,6 +31,8 @@ type API struct {
 	Grants   *grants.Book
 	Detached *detached.Shelf
 	Version  string
+	// Sign signs a checkpoint of the log as it is now.
+	Sign func() error
 	// Service is nil in a verb that works alone.
 	Service Service
 
@@ -71,6 +73,7 @@ func (a *API) Routes() api.Routes {
 		"GET /metrics":            a.metrics,
 		"POST /v1/doctor":         a.doctor,
 		"POST /v1/reload":         a.reload,
+		"POST /v1/backup":         a.atHostTrust(a.backup),
 		"GET /v1/channels":        a.listChannels,
 		"POST /v1/console":        a.atHostTrust(a.consoleLink),
 		"GET /v1/sessions":        a.listSessions,

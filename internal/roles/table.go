@@ -45,6 +45,7 @@ var table = sync.OnceValue(func() map[string]rights {
 		"POST /v1/console": read,
 		"POST /v1/doctor":  operate,
 		"POST /v1/reload":  operate,
+		"POST /v1/backup":  operate,
 
 		"GET /v1/sessions":        work | read,
 		"POST /v1/sessions/reset": work,

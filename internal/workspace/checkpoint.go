@@ -78,14 +78,8 @@ func (sh Shelf) lock(ctx context.Context, how int) (release func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	release = func() { _ = unix.Flock(dir.fd, unix.LOCK_UN); dir.close() }
-	for {
-		if err = unix.Flock(dir.fd, how|unix.LOCK_NB); !errors.Is(err, unix.EWOULDBLOCK) || ctx.Err() != nil {
-			break
-		}
-		time.Sleep(5 * time.Millisecond)
-	}
-	if err == nil && how == unix.LOCK_EX {
+	release = dir.unlock
+	if err = dir.seize(ctx, how); err == nil && how == unix.LOCK_EX {
 		err = sh.stage("").sweep(trashPrefix, "")
 	}
 	if err != nil {

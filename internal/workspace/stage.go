@@ -111,12 +111,15 @@ func (s *Stage) lock() (release func(), err error) {
 	if err := os.MkdirAll(s.Dir, 0o700); err != nil {
 		return nil, err
 	}
+	leave := s.Enter()
 	file, err := os.OpenFile(s.path(lockName), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
+		leave()
 		return nil, err
 	}
 	if err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
 		_ = file.Close()
+		leave()
 		if errors.Is(err, unix.EWOULDBLOCK) {
 			return nil, ErrBusy
 		}
@@ -126,6 +129,7 @@ func (s *Stage) lock() (release func(), err error) {
 		// Closing would not do, while a child that is being started has a copy.
 		_ = unix.Flock(int(file.Fd()), unix.LOCK_UN)
 		_ = file.Close()
+		leave()
 	}, nil
 }
 

@@ -46,6 +46,7 @@ var TakeCheckpoint = announcedChore("checkpoint.take", func(ctx context.Context,
 		return stage.Checkpoint(ctx, w.Shelf, w.Checkpoint, w.Most, announce)
 	}
 	if w.Mounted {
+		defer w.Stage.open().Enter()()
 		return w.stage().open().Checkpoint(ctx, w.Shelf, w.Checkpoint, w.Most, announce)
 	}
 	return whileLocked(w.stage(), take)

@@ -102,8 +102,8 @@ type localBox struct {
 	*sandbox.Sandbox
 	changing sync.Mutex
 	stage    *workspace.Stage // nil without one
-	changers int
-	closed   bool // and the stage is no longer its to touch
+	changers []func()         // each tells a backup that one is done
+	closed   bool             // and the stage is no longer its to touch
 }
 
 func (b *localBox) Start(ctx context.Context, command Command) (Process, error) {
@@ -118,18 +118,21 @@ func (b *localBox) BeginChanges() error {
 	if b.stage == nil {
 		return nil
 	}
+	done := b.stage.Work() // before the lock, which those need for whom a backup waits
 	b.changing.Lock()
 	defer b.changing.Unlock()
 	if b.closed {
+		done()
 		return ErrClosed
 	}
 	// What the others have changed so far is held against their start, and not this one.
-	if b.changers == 0 || b.stage.End() == nil {
+	if len(b.changers) == 0 || b.stage.End() == nil {
 		if err := b.stage.Begin(); err != nil {
+			done()
 			return err
 		}
 	}
-	b.changers++
+	b.changers = append(b.changers, done)
 	return nil
 }
 
@@ -137,8 +140,10 @@ func (b *localBox) EndChanges() {
 	if b.stage != nil {
 		b.changing.Lock()
 		defer b.changing.Unlock()
-		if b.changers--; !b.closed {
+		if len(b.changers) > 0 { // there are none once it is closed
 			_ = b.stage.End() // a diff does this again, and reports the failure
+			b.changers[0]()
+			b.changers = b.changers[1:]
 		}
 	}
 }
@@ -147,10 +152,13 @@ func (b *localBox) Close() error {
 	err := b.Sandbox.Close()
 	b.changing.Lock()
 	defer b.changing.Unlock()
-	if b.changers > 0 && !b.closed {
+	if len(b.changers) > 0 {
 		_ = b.stage.End() // as in EndChanges
 	}
-	b.closed = true
+	for _, done := range b.changers {
+		done()
+	}
+	b.changers, b.closed = nil, true
 	return err
 }
 

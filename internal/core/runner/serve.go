@@ -31,6 +31,7 @@ func Serve(line *link.Line) error {
 		pingCall.Handler(func(context.Context, None) (None, error) { return None{}, nil }),
 		openCall.Handler(s.open), poolCall.Handler(s.pool), startCall.Handler(s.start), closeCall.Handler(s.close),
 		runCall.StreamHandler(s.run), steerCall.Handler(s.steer), listenerCall.Handler(s.listener),
+		packCall.Handler(servePack),
 	}, chores...)
 	for _, handler := range boxHandlers {
 		handlers = append(handlers, handler(s))

@@ -108,6 +108,7 @@ type StageWork struct {
 var DiffStage = chore("stage.diff", func(ctx context.Context, w StageWork) (workspace.Diff, error) {
 	diff := func(stage *workspace.Stage) (workspace.Diff, error) { return stage.Diff(ctx, w.Options.Paths) }
 	if w.Mounted {
+		defer w.Stage.open().Enter()()
 		return diff(w.Stage.open())
 	}
 	return whileLocked(w.Stage, diff)

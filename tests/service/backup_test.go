@@ -1,0 +1,49 @@
+package service
+
+import (
+	"fmt"
+	"os"
+	"testing"
+
+	"agent-supervisor/tests/internal/harness"
+)
+
+func TestABackupOfTwoUsersGivesEachTheirFilesBack(t *testing.T) {
+	tm := newTeam(t, "")
+	tm.Write("workspace/old", "old\n")
+	tm.ana.ok("exec", "--", "sh", "-ec", "mv old new; mkdir shut; echo in >shut/f; chmod 0 shut")
+	for _, p := range []person{tm.ana, tm.lea, tm.aud, tm.eve} {
+		p.Run("backup", "-").Want(t, 1, "")
+	}
+	served := tm.ops.ok("backup", "-")
+	tm.ops.RunInput(served, "restore", "-").WantError(t, "the service is running")
+	tm.service.Stop().WantCode(t, 0)
+	tm.ops.RunInput(served, "restore", "-").WantError(t, "another user")
+	stopped := tm.operator.Run("backup", "-").WantCode(t, 0).Stdout
+
+	for i, archive := range []string{served, stopped} {
+		harness.Check(t, os.Rename(tm.State, tm.Path(fmt.Sprint("aside", i))))
+		tm.operator.RunInput(archive, "restore", "-").WantCode(t, 0)
+		for path, uid := range map[string]int{"": tm.monitor, "/audit/checkpoint": tm.monitor, "/state.db": tm.monitor, "/stages": tm.UID} {
+			if got := ownerOf(t, tm.State+path); got != uid {
+				t.Errorf("state%s belongs to %d, want %d", path, got, uid)
+			}
+		}
+		s := tm.serve()
+		tm.aud.ok("audit", "verify")
+		tm.ana.Run("exec", "--", "ls").Want(t, 0, "new\nshut\n")
+		s.Stop().WantCode(t, 0)
+	}
+}
+
+func TestTheSocketsGroupAloneGetsNoBackup(t *testing.T) {
+	t.Parallel()
+	p := pairOf(t, newUser(t))
+	p.configure(harness.DefaultAgent)
+	p.serve()
+	member := *p.Install
+	member.UID = harness.UnusedID(p.monitor + 1)
+	member.Run("status").WantCode(t, 0)
+	member.Run("backup", "-").Want(t, 1, "").WantError(t, "signing key", "sudo")
+	p.operator.Run("backup", "-").WantCode(t, 0)
+}
