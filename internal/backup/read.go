@@ -11,10 +11,8 @@ import (
 	"fmt"
 	"hash"
 	"io"
-	"slices"
 	"syscall"
 
-	"agent-supervisor/internal/core/runner"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/workspace"
 )
@@ -89,7 +87,7 @@ func (r *reader) unpack(ctx context.Context, dir string) error {
 			}
 			return into.Finish()
 		}
-		if part, _ := partOf(h); !fits(h) || slices.Contains([]string{draftName, lostName, runner.RunFolder}, part) {
+		if part, _ := partOf(h); !fits(h) || holdsNoState(part) {
 			return damaged(fmt.Errorf("%.200q: %w", h.Name, workspace.ErrMalformed))
 		}
 		r.renumber(h)

@@ -18,6 +18,7 @@ import (
 
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/core/runner"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/workspace"
 )
@@ -105,9 +106,15 @@ func claim(stateDir string) (*os.File, error) {
 	return state, nil
 }
 
+// holdsNoState reports whether a name may be in a state folder that counts as empty.
+// No archive has it.
+func holdsNoState(name string) bool {
+	return name == draftName || name == lostName || name == runner.RunFolder
+}
+
 func checkEmpty(state *os.File) error {
 	entries, err := os.ReadDir(pathOf(state))
-	if i := slices.IndexFunc(entries, func(e fs.DirEntry) bool { return e.Name() != draftName && e.Name() != lostName }); i >= 0 {
+	if i := slices.IndexFunc(entries, func(e fs.DirEntry) bool { return !holdsNoState(e.Name()) }); i >= 0 {
 		return fault.Conflict.Of(fault.Errorf("the state folder %s is not empty (it has %.100q), and a restore never overwrites", state.Name(), entries[i].Name()).
 			Hint("move it aside, or give --config with another state_dir"))
 	}

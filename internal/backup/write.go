@@ -185,7 +185,7 @@ func passing(entry fs.DirEntry) bool {
 	name := entry.Name()
 	_, runners := runner.Packings()[name]
 	return runners || entry.Type() == fs.ModeSocket || strings.HasSuffix(name, ".lock") || strings.HasPrefix(name, TemporaryPrefix) ||
-		isDatabase(name) || slices.Contains([]string{auditName, runner.RunFolder, draftName, lostName}, name)
+		isDatabase(name) || holdsNoState(name) || name == auditName
 }
 
 func errorUnless(err, harmless error) error {

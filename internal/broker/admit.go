@@ -79,6 +79,8 @@ func (c *channels) tally(_ context.Context, m calls.Message) (none calls.None, _
 		return none, fault.Forbidden.Of(errors.New("the gateway has no such channel or rule"))
 	case m.Rule == "":
 		c.tallies[m.Channel].Count()
+	case m.Peer.IsValid():
+		c.tallies[m.Channel].RefuseStranger(m.Rule, m.Peer, fmt.Sprintf("%.1000s", m.Reason))
 	default:
 		c.tallies[m.Channel].Refuse(m.Rule, fmt.Sprintf("%.100s", m.Sender), fmt.Sprintf("%.1000s", m.Reason))
 	}

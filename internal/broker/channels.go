@@ -137,6 +137,9 @@ func (b *Broker) Switch(cfg *config.Config, meanwhile func()) error {
 	if err == nil {
 		err = addPeople(cfg, &settings, keys)
 	}
+	if err == nil {
+		err = addMetricsToken(cfg, settings.HTTP)
+	}
 	if err != nil {
 		c.current.Store(&plan{settings: old.settings, e2b: sdks.undo(), webhook: webhook.undo(), http: http.undo()})
 		c.worker.Reconfigure()

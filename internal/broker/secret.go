@@ -2,6 +2,7 @@ package broker
 
 import (
 	"crypto/rand"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"agent-supervisor/internal/calls"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/fault"
 )
@@ -47,6 +49,26 @@ func writeSecret(path, secret string) error {
 		return err
 	}
 	return os.Link(file.Name(), path)
+}
+
+// addMetricsToken comes after every other token was made, since it must be none of them.
+func addMetricsToken(cfg *config.Config, s *calls.HTTP) error {
+	if s == nil || s.MetricsTokenFile == "" {
+		return nil
+	}
+	token, err := ensureSecret(s.MetricsTokenFile)
+	if err != nil {
+		return fmt.Errorf("channels.http: %w", err)
+	}
+	for _, file := range cfg.SenderTokenFiles() {
+		if other, _ := config.ReadSecret(file); other == token {
+			return fault.Errorf("channels.http: metrics_token_file holds the token in %s, which can do more than read metrics", file).
+				Hint("give it a file of its own; the service fills one that is missing")
+		}
+	}
+	digest := sha256.Sum256([]byte(token))
+	s.MetricsToken = digest[:]
+	return nil
 }
 
 func botToken(path string) (string, error) {

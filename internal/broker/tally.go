@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"log/slog"
+	"net/netip"
 	"sync"
 	"time"
 
@@ -64,30 +65,41 @@ func (t *Tally) add(traffic store.Traffic) {
 
 // Refuse notes a refusal. The sender is "" if it is not known.
 func (t *Tally) Refuse(rule, sender, reason string) {
-	if record, single := t.note(rule, sender, reason); single {
+	t.refuse(sender, audit.Record{Rule: rule, Sender: sender, Reason: reason})
+}
+
+// RefuseStranger notes a refusal of somebody who is known only by their address.
+func (t *Tally) RefuseStranger(rule string, peer netip.AddrPort, reason string) {
+	address := peer.Addr().Unmap().WithZone("")
+	from := netip.AddrPortFrom(address, peer.Port()).String()
+	t.refuse("@"+address.String(), audit.Record{Rule: rule, Reason: reason, Detail: map[string]string{"peer": from}})
+}
+
+func (t *Tally) refuse(sender string, r audit.Record) {
+	r.Event, r.Channel, r.Decision, r.Layer = audit.EventDenied, t.channel, "deny", audit.LayerChannel
+	if record, single := t.note(sender, r); single {
 		t.write(record)
 	}
 }
 
-func (t *Tally) note(rule, sender, reason string) (record audit.Record, single bool) {
+func (t *Tally) note(sender string, r audit.Record) (record audit.Record, single bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.add(store.Traffic{Refusals: 1})
-	if t.floods[rule] == nil {
-		t.floods[rule] = map[string]*flood{}
+	if t.floods[r.Rule] == nil {
+		t.floods[r.Rule] = map[string]*flood{}
 	}
-	senders := t.floods[rule]
+	senders := t.floods[r.Rule]
 	if senders[sender] == nil && len(senders) >= namedSenders {
-		sender = ""
+		sender, r.Sender, r.Detail = "", "", nil
 	}
 	if senders[sender] == nil {
 		senders[sender] = &flood{}
 	}
 	f := senders[sender]
 	f.seen++
-	f.last = audit.Record{
-		Event: audit.EventDenied, Channel: t.channel, Sender: sender, Decision: "deny",
-		Layer: audit.LayerChannel, Rule: rule, Reason: reason,
+	if f.last = r; r.Detail != nil {
+		f.last.Reason += ", from " + r.Detail["peer"]
 	}
 	return f.last, f.seen <= singleOnes
 }

@@ -1,6 +1,7 @@
 package calls
 
 import (
+	"net/netip"
 	"time"
 
 	"agent-supervisor/internal/api"
@@ -58,7 +59,11 @@ type Standing struct {
 }
 
 // Message is one that a channel took or, with a Rule, refused.
-type Message struct{ Channel, Rule, Sender, Reason string }
+type Message struct {
+	Channel, Rule, Sender, Reason string
+	// Peer is where a request with no known sender came from.
+	Peer netip.AddrPort
+}
 
 // The rules under which a channel's refusals are recorded.
 const (
@@ -139,7 +144,9 @@ type HTTP struct {
 	Token string
 	// People holds the SHA-256 of each person's token, by their name.
 	People map[string][]byte
-	Port   Port
+	// MetricsToken is the SHA-256 of the token for GET /metrics, if there is one.
+	MetricsToken []byte
+	Port         Port
 }
 
 // Telegram is the bot's table and token.

@@ -65,6 +65,8 @@ type HTTP struct {
 	Listener
 	Gates
 	TokenFile string `toml:"token_file"`
+	// MetricsTokenFile, if set, holds a token that opens GET /metrics and nothing else.
+	MetricsTokenFile string `toml:"metrics_token_file"`
 }
 
 // Telegram configures a bot.
@@ -212,7 +214,9 @@ func (c *Channels) Generates(file string) bool {
 func (c *Channels) secretFiles() []string {
 	var files []string
 	if c.HTTP != nil {
-		files = append(files, c.HTTP.TokenFile)
+		if files = append(files, c.HTTP.TokenFile); c.HTTP.MetricsTokenFile != "" {
+			files = append(files, c.HTTP.MetricsTokenFile)
+		}
 	}
 	if c.Telegram != nil {
 		files = append(files, c.Telegram.TokenFile)
@@ -260,6 +264,7 @@ func (l *Listener) resolve(standard string) error {
 
 func (h *HTTP) resolve(l *loader) error {
 	l.secret(&h.TokenFile)
+	l.secret(&h.MetricsTokenFile)
 	return cmp.Or(h.Listener.resolve("127.0.0.1:18789"), h.Gates.resolve())
 }
 

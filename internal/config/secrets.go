@@ -1,6 +1,7 @@
 package config
 
 import (
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -43,6 +44,15 @@ func (c *Config) SecretFiles() []string {
 	}
 	slices.Sort(files)
 	return slices.DeleteFunc(slices.Compact(files), func(file string) bool { return file == "" })
+}
+
+// SenderTokenFiles returns the files of the tokens that let a sender in, or speak for the bot.
+func (c *Config) SenderTokenFiles() []string {
+	channels := c.Channels
+	if channels.HTTP != nil {
+		channels.HTTP = &HTTP{TokenFile: c.Channels.HTTP.TokenFile}
+	}
+	return slices.AppendSeq(channels.secretFiles(), maps.Values(c.PeopleTokenFiles()))
 }
 
 // ReadSecret returns the token or key in a file. Its errors never quote it.

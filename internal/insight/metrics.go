@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"agent-supervisor/audit"
+	"agent-supervisor/internal/config"
 )
 
 // MetricsType is the content type of Prometheus's text format.
@@ -19,17 +20,53 @@ const MetricsType = "text/plain; version=0.0.4; charset=utf-8"
 //
 // It writes the text format itself, because the Prometheus client's package
 // initialisers would run at every start of the binary, twice for each sandbox.
-// Every label's value is one of a fixed set: none comes from a request.
+// Every label's value is one of a fixed set, or an agent of the configuration.
 type Metrics struct {
 	mu             sync.Mutex
+	agents         map[string]*outcomes
 	events         map[string]int64
-	denials        map[string]int64
-	commands       map[string]int64
+	all            *outcomes
 	failures       int64
 	lastSeq        uint64
 	checkpointSeq  uint64
 	commandSeconds histogram
 	appendSeconds  histogram
+}
+
+// outcomes counts denials by layer, and commands by status.
+type outcomes struct{ denials, commands map[string]int64 }
+
+// newOutcomes starts the known series at zero, so that a rate sees the first event.
+func newOutcomes() *outcomes {
+	o := &outcomes{map[string]int64{}, map[string]int64{}}
+	for _, layer := range audit.Layers() {
+		o.denials[string(layer)] = 0
+	}
+	for _, status := range []string{"exited", "denied", "declined", "not_found", "timeout", "killed", "error"} {
+		o.commands[status] = 0
+	}
+	return o
+}
+
+func (o *outcomes) count(r audit.Record) {
+	if r.Denial() {
+		o.denials[string(r.Layer)] += weight(r)
+	}
+	if r.Parent == "" && r.Status != "" && isCommand(r) {
+		o.commands[r.Status]++
+	}
+}
+
+// AddAgents gives agents series of their own. One made for a folder counts as its base.
+func (m *Metrics) AddAgents(names []string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.prepare()
+	for _, name := range names {
+		if m.agents[name] == nil {
+			m.agents[name] = newOutcomes()
+		}
+	}
 }
 
 // Record counts a record that was written.
@@ -39,31 +76,18 @@ func (m *Metrics) Record(r audit.Record) {
 	m.prepare()
 	m.lastSeq = max(m.lastSeq, r.Seq)
 	m.events[string(r.Event)]++
-	if r.Denial() {
-		m.denials[string(r.Layer)] += weight(r)
+	m.all.count(r)
+	if base, _ := config.SplitAgent(r.Agent); m.agents[base] != nil {
+		m.agents[base].count(r)
 	}
-	if r.Parent != "" {
-		return
-	}
-	if r.Status != "" && isCommand(r) {
-		m.commands[r.Status]++
-	}
-	if r.Event == audit.EventResult && r.DurationMS > 0 {
+	if r.Parent == "" && r.Event == audit.EventResult && r.DurationMS > 0 {
 		m.commandSeconds.observe(r.DurationMS / 1000)
 	}
 }
 
-// prepare starts the known series at zero, so that a rate sees the first event.
 func (m *Metrics) prepare() {
-	if m.events != nil {
-		return
-	}
-	m.events, m.denials, m.commands = map[string]int64{}, map[string]int64{}, map[string]int64{}
-	for _, layer := range audit.Layers() {
-		m.denials[string(layer)] = 0
-	}
-	for _, status := range []string{"exited", "denied", "declined", "not_found", "timeout", "killed", "error"} {
-		m.commands[status] = 0
+	if m.events == nil {
+		m.events, m.agents, m.all = map[string]int64{}, map[string]*outcomes{}, newOutcomes()
 	}
 }
 
@@ -94,8 +118,10 @@ func (m *Metrics) Text(sessions, waiting int) []byte {
 	defer m.mu.Unlock()
 	m.prepare()
 	var e exposition
-	e.labelled("commands_total", "Commands that have ended, or were refused.", "status", m.commands)
-	e.labelled("denials_total", "Refusals, by the layer that made them.", "layer", m.denials)
+	e.labelled("commands_total", "Commands that have ended, or were refused.", "status", m.all.commands)
+	e.labelled("denials_total", "Refusals, by the layer that made them.", "layer", m.all.denials)
+	e.byAgent("agent_commands_total", "An agent's commands that have ended, or were refused.", "status", m.agents, func(o *outcomes) map[string]int64 { return o.commands })
+	e.byAgent("agent_denials_total", "Refusals of an agent's requests, by layer.", "layer", m.agents, func(o *outcomes) map[string]int64 { return o.denials })
 	e.histogram("command_duration_seconds", "How long commands ran.", m.commandSeconds)
 	e.single("sessions", "gauge", "Sessions that hold a sandbox or have a request.", int64(sessions))
 	e.single("approvals_waiting", "gauge", "Commands that wait for a person.", int64(waiting))
@@ -138,6 +164,16 @@ func (e *exposition) labelled(name, help, label string, counts map[string]int64)
 	name = e.family(name, "counter", help)
 	for _, value := range slices.Sorted(maps.Keys(counts)) {
 		fmt.Fprintf(e, "%s{%s=%q} %d\n", name, label, value, counts[value])
+	}
+}
+
+func (e *exposition) byAgent(name, help, label string, agents map[string]*outcomes, of func(*outcomes) map[string]int64) {
+	name = e.family(name, "counter", help)
+	for _, agent := range slices.Sorted(maps.Keys(agents)) {
+		counts := of(agents[agent])
+		for _, value := range slices.Sorted(maps.Keys(counts)) {
+			fmt.Fprintf(e, "%s{agent=%q,%s=%q} %d\n", name, agent, label, value, counts[value])
+		}
 	}
 }
 

@@ -101,6 +101,7 @@ func (d *daemon) serve(ctx context.Context, listener *socket.Listener, hangups <
 		d.api.Broker.Drain()
 		return err
 	}
+	d.noteTokens(who.Caller{})
 	server := d.socketServer()
 	defer d.drain(server)
 	failed := make(chan error, 1)

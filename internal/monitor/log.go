@@ -44,6 +44,11 @@ type lazyLog struct {
 	log *audit.Log
 }
 
+// follow takes in a configuration that is about to be in force.
+func (l *lazyLog) follow(cfg *config.Config) {
+	l.metrics.AddAgents(cfg.AgentNames())
+}
+
 func (l *lazyLog) open() (*audit.Log, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

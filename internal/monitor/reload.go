@@ -45,6 +45,9 @@ func (d *daemon) Reload(by who.Caller) (operator.Reloaded, error) {
 			return d.noteChange(by, ledger, known, changes)
 		})
 	}
+	if installed {
+		d.noteTokens(by)
+	}
 	if err != nil && !installed {
 		err = fmt.Errorf("the old configuration stays in force: %w", err)
 	}
@@ -73,6 +76,7 @@ func (d *daemon) candidate() (*config.Config, error) {
 func (d *daemon) install(cfg *config.Config) error {
 	return d.api.Broker.Switch(cfg, func() {
 		d.redactor.learn(cfg)
+		d.log.follow(cfg)
 		d.api.Pipeline.Reload(cfg)
 	})
 }

@@ -36,6 +36,7 @@ func newParts(work context.Context, cfg *config.Config, version string, roles br
 	c := &parts{redactor: &redactor{}}
 	c.redactor.learn(cfg)
 	c.log = &lazyLog{stateDir: cfg.StateDir, dir: cfg.AuditDir(), options: c.logOptions(cfg), config: func() *config.Config { return cfg }}
+	c.log.follow(cfg)
 	db := store.New(filepath.Join(cfg.StateDir, store.FileName))
 	proxy := keeper.New(cfg.StateDir, work != nil, db, c.log.Append)
 	options := core.Options{Log: c.log, Redact: c.redactor.redact, Pooled: work != nil, Egress: proxy}

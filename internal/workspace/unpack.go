@@ -75,7 +75,7 @@ func (u *Unpacker) leave(keep int) (err error) {
 		err = setAttributes(last.fd, last.header)
 		last.close()
 		if u.open = u.open[:n]; err == nil {
-			err = settle(u.open[n-1].folder, last.path.name(), Folder, last.header)
+			err = adopt(u.open[n-1].folder, last.path.name(), Folder, last.header)
 		}
 	}
 	return err
@@ -117,7 +117,7 @@ func (u *Unpacker) make(dir *folder, p Path, h *tar.Header, content io.Reader) (
 	if err != nil {
 		return err
 	}
-	return settle(dir, name, kind, h)
+	return adopt(dir, name, kind, h)
 }
 
 // link makes a second name for a file, within one of the top's folders.
@@ -167,7 +167,8 @@ func setAttributes(fd int, h *tar.Header) error {
 	return nil
 }
 
-func settle(dir *folder, name string, kind Type, h *tar.Header) error {
+// adopt gives a name the owner, mode and time of its header.
+func adopt(dir *folder, name string, kind Type, h *tar.Header) error {
 	if os.Geteuid() == 0 {
 		if err := unix.Fchownat(dir.fd, name, h.Uid, h.Gid, unix.AT_SYMLINK_NOFOLLOW); err != nil {
 			return fmt.Errorf("cannot give it to %d:%d: %w", h.Uid, h.Gid, err)

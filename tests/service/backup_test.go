@@ -16,6 +16,7 @@ func TestABackupOfTwoUsersGivesEachTheirFilesBack(t *testing.T) {
 		p.Run("backup", "-").Want(t, 1, "")
 	}
 	served := tm.ops.ok("backup", "-")
+	harness.Check(t, os.Chmod(tm.Path("allow-all.toml"), 0o644))
 	tm.ops.RunInput(served, "restore", "-").WantError(t, "the service is running")
 	tm.service.Stop().WantCode(t, 0)
 	tm.ops.RunInput(served, "restore", "-").WantError(t, "another user")

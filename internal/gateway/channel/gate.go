@@ -6,6 +6,8 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/http"
+	"net/netip"
 	"sync"
 	"time"
 	"unicode/utf8"
@@ -63,6 +65,13 @@ func (g *Gate) Count() { g.Refuse("", "", "") }
 func (g *Gate) Refuse(rule, sender, reason string) {
 	// The refusal stands with or without a record.
 	_, _ = calls.Tally.Call(context.Background(), g.monitor, calls.Message{Channel: g.channel, Rule: rule, Sender: sender, Reason: reason})
+}
+
+// RefuseStranger is Refuse for a request with no known sender. Its record has the address
+// that the connection came from, and never one that a header claims.
+func (g *Gate) RefuseStranger(r *http.Request, rule, reason string) {
+	peer, _ := netip.ParseAddrPort(r.RemoteAddr)
+	_, _ = calls.Tally.Call(context.Background(), g.monitor, calls.Message{Channel: g.channel, Rule: rule, Reason: reason, Peer: peer})
 }
 
 // Rate counts a message against its sender's limit, or refuses it.

@@ -95,7 +95,7 @@ func (c *Channel) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	client, err := calls.Identify.Call(r.Context(), c.monitor, v.proof)
 	if fault.KindOf(err) == calls.Unproven {
-		c.gate.Refuse(calls.RuleSender, "", "a wrong or missing key or token")
+		c.gate.RefuseStranger(r, calls.RuleSender, "a wrong or missing key or token")
 	}
 	v.sender, v.gates = client.Sender, table.Gates
 	r = r.WithContext(context.WithValue(r.Context(), visitKey{}, v))

@@ -45,10 +45,10 @@ func CheckHost(w http.ResponseWriter, r *http.Request, allowed []string, gate *c
 	origin := r.Header.Get("Origin")
 	switch {
 	case !listed && !config.Loopback(name):
-		gate.Refuse(calls.RuleHost, "", fmt.Sprintf("the host %.100q is not in allowed_hosts", r.Host))
+		gate.RefuseStranger(r, calls.RuleHost, fmt.Sprintf("the host %.100q is not in allowed_hosts", r.Host))
 		Refuse(w, http.StatusForbidden, fault.New("the Host header is not allowed").Hint("add that name to the channel's allowed_hosts"))
 	case origin != "" && !strings.EqualFold(origin, "http://"+r.Host) && !strings.EqualFold(origin, "https://"+r.Host):
-		gate.Refuse(calls.RuleHost, "", fmt.Sprintf("a request from the web page %.100q", origin))
+		gate.RefuseStranger(r, calls.RuleHost, fmt.Sprintf("a request from the web page %.100q", origin))
 		Refuse(w, http.StatusForbidden, fault.New("requests from web pages are not allowed").
 			Hint("send it from a server, without an Origin header"))
 	default:
@@ -65,8 +65,8 @@ func Refuse(w http.ResponseWriter, status int, err error) {
 }
 
 // Unauthorized gives the one answer that every wrong or missing secret gets.
-func Unauthorized(w http.ResponseWriter, gate *channel.Gate) {
-	gate.Refuse(calls.RuleSender, "", "a wrong or missing token")
+func Unauthorized(w http.ResponseWriter, r *http.Request, gate *channel.Gate) {
+	gate.RefuseStranger(r, calls.RuleSender, "a wrong or missing token")
 	w.Header().Set("WWW-Authenticate", "Bearer")
 	Refuse(w, http.StatusUnauthorized, errors.New("unauthorized"))
 }

@@ -28,6 +28,8 @@ type Channel struct {
 type settings struct {
 	*config.HTTP
 	bearers bearers
+	// scraper opens GET /metrics alone. It is nil if no token does.
+	scraper *Token
 }
 
 var errTokenChanged = fault.New("the token was changed").Hint("send the request again with the new one")
@@ -46,7 +48,11 @@ func (c *Channel) Configure(s calls.Settings) error {
 		return c.endpoint.Move(calls.Port{}, s.Files)
 	}
 	old := cmp.Or(c.settings.Load(), &settings{})
-	c.settings.Store(&settings{HTTP: &s.HTTP.HTTP, bearers: old.bearers.next(s.HTTP)})
+	next := &settings{HTTP: &s.HTTP.HTTP, bearers: old.bearers.next(s.HTTP)}
+	if s.HTTP.MetricsToken != nil {
+		next.scraper = new(Token(s.HTTP.MetricsToken))
+	}
+	c.settings.Store(next)
 	return c.endpoint.Move(s.HTTP.Port, s.Files)
 }
 
@@ -62,7 +68,7 @@ func (c *Channel) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	sender := cmp.Or(s, &settings{}).bearers.sender(r)
 	if sender == "" {
-		Unauthorized(w, c.gate)
+		c.serveStranger(w, r, s)
 		return
 	}
 	// Only a POST is a message: clients poll the other routes.
@@ -78,4 +84,13 @@ func (c *Channel) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	ctx = api.WithCaller(ctx, config.ChannelHTTP, sender)
 	ctx = api.WithSizeGate(ctx, *s.MaxChars, func(text string) error { return c.gate.Size(s.Gates, sender, text) })
 	c.routes.ServeHTTP(w, r.WithContext(ctx))
+}
+
+// serveStranger answers a request that bears no sender's token.
+func (c *Channel) serveStranger(w http.ResponseWriter, r *http.Request, s *settings) {
+	if s == nil || s.scraper == nil || !s.scraper.Matches(r) || r.Method != http.MethodGet || r.URL.Path != "/metrics" {
+		Unauthorized(w, r, c.gate)
+	} else if err := c.metrics(w, r); err != nil {
+		api.WriteError(w, err)
+	}
 }

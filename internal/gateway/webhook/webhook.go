@@ -122,7 +122,7 @@ func (c *Channel) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if !authentic || !exists {
-		web.Unauthorized(w, c.gate)
+		web.Unauthorized(w, r, c.gate)
 		return
 	}
 	if r.Method != http.MethodPost {

@@ -53,7 +53,7 @@ func classes() map[string]class {
 		{(*comparer).egress, "Agent.egress"},
 		{(*comparer).proxy, "Config.proxy"},
 		{(*comparer).opaque, "Proxy.url Proxy.no_proxy"},
-		{(*comparer).grant, "Proxy.login_file"},
+		{(*comparer).grant, "Proxy.login_file HTTP.metrics_token_file"},
 		{(*comparer).neutral, "Proxy.ca_file"},
 		{(*comparer).authorities, "Proxy.CA"},
 		{(*comparer).routes, "Config.routes"},

@@ -66,6 +66,9 @@ func Examine(ctx context.Context, s Subject) []Check {
 	checks = append(checks, checkUsers(ctx, s)...)
 	for _, file := range s.Config.SecretFiles() {
 		checks = append(checks, checkSecret(file, s.Config.Generates(file)))
+		if why := s.Config.WeakToken(file); why != "" {
+			checks = append(checks, Check{"token/" + file, Warn, why, config.WeakTokenRemedy})
+		}
 	}
 	for _, name := range s.Config.AgentNames() {
 		agent := s.Config.Agents[name]
