@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"agent-supervisor/internal/backup"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/monitor"
 	"agent-supervisor/internal/operator/client"
@@ -83,6 +84,9 @@ func (a *app) workAlone(path string) error {
 		if err := monitor.CheckOwner(cfg.StateDir); err != nil {
 			return err
 		}
+	}
+	if err := backup.CheckWhole(cfg.StateDir); err != nil {
+		return err
 	}
 	slog.SetLogLoggerLevel(slog.LevelWarn)
 	a.local = monitor.NewLocal(cfg, version, gatewayRoles())
