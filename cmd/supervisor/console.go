@@ -10,18 +10,27 @@ import (
 	"golang.org/x/term"
 
 	"agent-supervisor/internal/api"
+	"agent-supervisor/internal/operator"
 	"agent-supervisor/internal/operator/client"
 )
 
 func init() { verbs = append(verbs, newConsoleCommand) }
 
 func newConsoleCommand(a *app) *cobra.Command {
-	return &cobra.Command{
+	var request operator.ConsoleRequest
+	cmd := &cobra.Command{
 		Use:   "console",
-		Short: "Print a single-use link to the read-only web console",
-		Args:  cobra.NoArgs,
+		Short: "Print a single-use link to the web console",
+		Long: `Print a link that signs one browser in to the console, as you. It needs the service.
+
+With [people], the browser can do what your role allows. Without, it can only
+read, unless you give --act. Policy changes, pairings and memories are always
+settled in a terminal.`,
+		Example: `  supervisor console
+  supervisor console --act`,
+		Args: cobra.NoArgs,
 		RunE: a.withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
-			link, err := client.Post[api.ConsoleLink](cmd.Context(), c, "/v1/console", client.Empty{})
+			link, err := client.Post[api.ConsoleLink](cmd.Context(), c, "/v1/console", request)
 			switch {
 			case err != nil:
 				return err
@@ -40,4 +49,6 @@ func newConsoleCommand(a *app) *cobra.Command {
 			return err
 		}),
 	}
+	cmd.Flags().BoolVar(&request.Act, "act", false, "let the browser approve, deny, stop, apply and discard")
+	return cmd
 }

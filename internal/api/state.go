@@ -30,4 +30,6 @@ type Waiting struct {
 type ConsoleLink struct {
 	URL     string    `json:"url"`
 	Expires time.Time `json:"expires"`
+	// Acts says that the browser can approve, stop and apply, as far as the role allows.
+	Acts bool `json:"acts"`
 }

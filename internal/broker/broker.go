@@ -12,11 +12,11 @@ import (
 	"log/slog"
 	"time"
 
-	"agent-supervisor/internal/api"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/core/approval"
 	"agent-supervisor/internal/detached"
+	"agent-supervisor/internal/link"
 	"agent-supervisor/internal/store"
 	"agent-supervisor/internal/who"
 	"agent-supervisor/internal/worker"
@@ -38,9 +38,10 @@ type Options struct {
 	// Work is the context of the channels' requests. With none there is no service:
 	// nothing waits in the queue, and the model loop runs in this process.
 	Work context.Context
-	// Metrics and Waiting describe the service, for the HTTP channel and the console.
+	// Metrics describes the service, for the HTTP channel.
 	Metrics func() []byte
-	Waiting func(context.Context) ([]api.Waiting, error)
+	// Console answers what the console asks for its visitors.
+	Console []link.Handler
 }
 
 // A Broker starts no process until one is needed.
@@ -67,7 +68,7 @@ func New(o Options) *Broker {
 	b.modelDesk = newDesk(b)
 	b.model = b.newWorker(worker.Options{Role: o.Roles.Model, Configure: b.useProxy, Handlers: b.modelDesk.handlers(), Linger: modelLinger})
 	b.channels = newChannels(b, o.Roles.Channels, o.Metrics)
-	b.console = newConsole(b, o.Roles.Console, o.Waiting)
+	b.console = newConsole(b, o.Roles.Console, o.Console)
 	return b
 }
 

@@ -3,7 +3,7 @@ package broker
 import (
 	"cmp"
 	"context"
-	"errors"
+	"crypto/rand"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,9 +12,11 @@ import (
 	"agent-supervisor/internal/api"
 	"agent-supervisor/internal/calls"
 	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/core/approval"
 	"agent-supervisor/internal/fault"
-	"agent-supervisor/internal/insight"
+	"agent-supervisor/internal/insight/index"
 	"agent-supervisor/internal/link"
+	"agent-supervisor/internal/roles"
 	"agent-supervisor/internal/who"
 	"agent-supervisor/internal/worker"
 )
@@ -25,29 +27,29 @@ type console struct {
 	*Broker
 	worker *worker.Worker
 	port   atomic.Pointer[port]
+	cookie string // its name
+	visits visits
+	index  index.Index
 
 	mu      sync.Mutex
 	release func()
 	unused  *time.Timer
-	// guests holds who each sender was when they last got a link.
-	guests map[string]config.Person
 }
 
-func newConsole(b *Broker, role worker.Role, waiting func(context.Context) ([]api.Waiting, error)) *console {
-	c := &console{Broker: b, guests: map[string]config.Person{}}
-	c.worker = b.newWorker(worker.Options{Role: role, Configure: c.configure, Handlers: []link.Handler{
-		calls.Head.Handler(c.head), calls.Records.StreamHandler(c.records),
-		calls.Summarize.Handler(func(ctx context.Context, q insight.Query) (insight.Summary, error) {
-			return insight.Summarize(ctx, b.config().AuditDir(), q, nil)
+// newConsole takes the handlers of all that a visitor can ask. Each must begin with Visit.
+func newConsole(b *Broker, role worker.Role, forVisitors []link.Handler) *console {
+	c := &console{Broker: b, cookie: "console-" + rand.Text()[:8]}
+	c.worker = b.newWorker(worker.Options{Role: role, Configure: c.configure, Handlers: append([]link.Handler{
+		calls.SignIn.Handler(c.signIn), calls.WhoVisits.Handler(c.whoVisits),
+		calls.HasCookie.Handler(func(_ context.Context, cookie string) (calls.None, error) {
+			_, err := c.visits.find(time.Now(), func(v Visit) bool { return same(v.secrets.Cookie, cookie) })
+			return calls.None{}, err
 		}),
-		calls.Verify.Handler(func(context.Context, calls.None) (insight.Verdict, error) {
-			return insight.Verify(b.config().AuditDir(), insight.Kept{}, nil)
+		calls.SignOut.Handler(func(_ context.Context, key string) (calls.None, error) {
+			c.visits.end(func(v Visit) bool { return same(v.secrets.Key, key) })
+			return calls.None{}, nil
 		}),
-		calls.Waiting.Handler(func(ctx context.Context, _ calls.None) ([]api.Waiting, error) { return waiting(ctx) }),
-		calls.SignedIn.Handler(func(context.Context, calls.None) (calls.None, error) {
-			return calls.None{}, b.log.Append(audit.Record{Event: audit.EventService, Reason: "a browser signed in to the console"})
-		}),
-	}})
+	}, forVisitors...)})
 	return c
 }
 
@@ -56,56 +58,89 @@ func (c *console) configure(ctx context.Context, line *link.Line) error {
 	if p == nil {
 		return worker.ErrOff
 	}
-	var message calls.ConsolePort
+	message := calls.ConsolePort{Cookie: c.cookie}
 	message.Port = p.attach(&message.Files)
 	_, err := calls.ServeConsole.Call(ctx, line, message)
 	return err
 }
 
-// ConsoleLink returns a new sign-in link, and starts the console if need be.
-func (b *Broker) ConsoleLink(ctx context.Context, by who.Caller) (api.ConsoleLink, error) {
-	c := b.console
-	if err := c.open(cmp.Or(b.config().Console.Listen, "127.0.0.1:0")); err != nil {
+// ConsoleLink returns a new sign-in link, and starts the console if need be. With no
+// [people], the visit that it begins can change something only if act is set.
+func (b *Broker) ConsoleLink(ctx context.Context, by who.Caller, act bool) (api.ConsoleLink, error) {
+	c, cfg := b.console, b.config()
+	visit := Visit{Caller: by, person: cfg.PersonOf(by), askedToAct: act}
+	if visit.byRole = hasRoles(cfg, visit.person); act {
+		if err := cfg.Permit(by, roles.Work); err != nil {
+			return api.ConsoleLink{}, err
+		}
+	}
+	if err := c.open(cmp.Or(cfg.Console.Listen, "127.0.0.1:0")); err != nil {
 		return api.ConsoleLink{}, err
 	}
-	line, err := c.worker.Line(ctx)
-	if err != nil {
+	if _, err := c.worker.Line(ctx); err != nil {
 		return api.ConsoleLink{}, err
 	}
-	c.mu.Lock()
-	c.guests[by.Sender] = b.config().PersonOf(by)
-	c.mu.Unlock()
-	made, err := calls.NewLink.Call(ctx, line, by.Sender)
+	p := c.port.Load()
+	if p == nil {
+		return api.ConsoleLink{}, worker.ErrOff
+	}
+	if err := b.log.Append(visit.record(cfg, "made a link to the console")); err != nil {
+		return api.ConsoleLink{}, err
+	}
+	go c.index.Warm(b.work, cfg.AuditDir())
+	visit = c.visits.invite(time.Now(), visit)
 	// A reload that takes the role away ends ctx before it signs anybody out.
-	if err := cmp.Or(err, context.Cause(ctx)); err != nil {
+	if err := context.Cause(ctx); err != nil {
+		c.visits.end(func(v Visit) bool { return v.token == visit.token })
 		return api.ConsoleLink{}, err
 	}
-	return made, b.log.Append(audit.Record{Event: audit.EventService, Channel: by.Channel, Sender: by.Sender, Reason: "made a link to the console"})
+	return api.ConsoleLink{URL: "http://" + p.address + "/sign-in?token=" + visit.token, Expires: visit.expires, Acts: visit.Acts(cfg)}, nil
 }
 
-// signOutNarrowed ends the links and visits of those who have less under cfg. If the
-// console does not confirm that, it is shut for all.
+func (c *console) signIn(_ context.Context, token string) (calls.Secrets, error) {
+	visit, err := c.visits.begin(time.Now(), token)
+	if err != nil {
+		return calls.Secrets{}, err
+	}
+	if err := c.log.Append(visit.record(c.config(), "a browser signed in to the console")); err != nil {
+		c.visits.end(func(v Visit) bool { return v.secrets == visit.secrets })
+		return calls.Secrets{}, err
+	}
+	return visit.secrets, nil
+}
+
+func (v Visit) record(cfg *config.Config, what string) audit.Record {
+	r := audit.Record{Event: audit.EventService, Channel: v.Caller.Channel, Sender: v.Caller.Sender, Reason: what}
+	if v.Acts(cfg) {
+		r.Detail = map[string]string{"acts": "true"}
+	}
+	return r
+}
+
+// Visit returns the visit that has a key, unless its person has lost a right or an agent.
+func (b *Broker) Visit(key string) (Visit, error) {
+	cfg := b.config()
+	return b.console.visits.find(time.Now(), func(v Visit) bool { return same(v.secrets.Key, key) && !v.narrowed(cfg) })
+}
+
+// Index returns the console's index of the log.
+func (b *Broker) Index() *index.Index { return &b.console.index }
+
+func (c *console) whoVisits(_ context.Context, secrets calls.Secrets) (calls.Visitor, error) {
+	visit, err := c.Visit(secrets.Key)
+	if err != nil || !same(visit.secrets.Cookie, secrets.Cookie) {
+		return calls.Visitor{}, errNotSignedIn
+	}
+	cfg := c.config()
+	person := cfg.PersonOf(visit.Caller)
+	return calls.Visitor{
+		Name: cmp.Or(person.Name, visit.Caller.From()), Role: person.Role, Acts: visit.Acts(cfg), ReadsAll: person.Role.SeesOthers(),
+	}, nil
+}
+
+// signOutNarrowed ends the links and visits of those who have less under cfg.
 func (c *console) signOutNarrowed(cfg *config.Config) {
-	var narrowed []string
-	c.mu.Lock()
-	for sender, was := range c.guests {
-		if !cfg.PersonOf(who.Caller{Channel: config.ChannelSocket, Sender: sender}).Covers(was) {
-			narrowed = append(narrowed, sender)
-			delete(c.guests, sender)
-		}
-	}
-	c.mu.Unlock()
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
-	defer cancel()
-	for _, sender := range narrowed {
-		line, err := c.worker.Line(ctx)
-		if err == nil {
-			_, err = calls.SignOut.Call(ctx, line, sender)
-		}
-		if err != nil {
-			c.shut()
-		}
-	}
+	c.visits.end(func(v Visit) bool { return v.narrowed(cfg) })
 }
 
 func (c *console) open(address string) error {
@@ -120,6 +155,8 @@ func (c *console) open(address string) error {
 		if err != nil {
 			return fault.Errorf("cannot open the console: %w", err).Hint("set console.listen to a free port on 127.0.0.1")
 		}
+		// Whoever gets the old port would be sent the keys that browsers keep for it.
+		c.visits.end(func(Visit) bool { return true })
 		c.port.Store(next)
 		if c.release == nil {
 			c.release, c.unused = c.worker.Hold(), time.AfterFunc(calls.VisitLifetime, c.shut)
@@ -138,7 +175,9 @@ func (c *console) shut() {
 		c.unused.Stop()
 		c.release()
 		c.release = nil
+		c.visits.end(func(Visit) bool { return true })
 		c.port.Swap(nil).close()
+		c.index.Forget()
 	}
 }
 
@@ -147,33 +186,7 @@ func (c *console) close() {
 	c.shut()
 }
 
-func (c *console) head(ctx context.Context, after uint64) (uint64, error) {
-	err := c.each(ctx, audit.Filter{After: after, Last: 1, Brief: true}, func(r audit.Record) error {
-		after = r.Seq
-		return nil
-	})
-	return after, err
-}
-
-func (c *console) records(ctx context.Context, search calls.Search, emit func(audit.Record) error) (calls.None, error) {
-	const most = 1000
-	filter, err := search.Query.Filter()
-	if err != nil {
-		return calls.None{}, err
-	}
-	filter.After, filter.Last = max(filter.After, search.After), min(cmp.Or(filter.Last, most), most)
-	return calls.None{}, c.each(ctx, filter, emit)
-}
-
-// each passes over damaged lines, which the chain's state reports.
-func (c *console) each(ctx context.Context, f audit.Filter, visit func(audit.Record) error) error {
-	for r, err := range audit.Query(c.config().AuditDir(), f) {
-		if err == nil {
-			err = cmp.Or(ctx.Err(), visit(r))
-		}
-		if err != nil && !errors.Is(err, audit.ErrDamaged) {
-			return err
-		}
-	}
-	return nil
+// CouldAnswer is MayAnswer for a page that offers only what would be taken. It records nothing.
+func (b *Broker) CouldAnswer(by who.Caller, r approval.Request, choice approval.Choice) bool {
+	return mayAnswer(b.config(), by, r, choice) == nil
 }

@@ -263,7 +263,7 @@ func TestATicketOpensOnlyItsRouteAndOnlyWhileItLasts(t *testing.T) {
 		}
 	}
 	// Only the console's process may read the record.
-	for _, err := range []error{second(calls.Records.Call(ctx, l.line, calls.Search{})), second(calls.Waiting.Call(ctx, l.line, calls.None{}))} {
+	for _, err := range []error{second(calls.Records.Call(ctx, l.line, calls.Visiting[calls.Search]{})), second(calls.SignIn.Call(ctx, l.line, ""))} {
 		if fault.KindOf(err) != fault.Forbidden {
 			t.Errorf("a call of the console's gave %v", err)
 		}

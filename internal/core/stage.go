@@ -107,7 +107,16 @@ type Stage struct {
 
 // Diff is workspace.Stage.Diff.
 func (s *Stage) Diff(ctx context.Context, paths []workspace.Path) (workspace.Diff, error) {
-	diff, err := runner.DiffStage.Do(ctx, s.runner, runner.StageWork{Stage: s.Stage, Options: workspace.Options{Paths: paths}, Mounted: s.mounted})
+	return s.diff(ctx, paths, false)
+}
+
+// Peek is workspace.Stage.Peek.
+func (s *Stage) Peek(ctx context.Context, paths []workspace.Path) (workspace.Diff, error) {
+	return s.diff(ctx, paths, true)
+}
+
+func (s *Stage) diff(ctx context.Context, paths []workspace.Path, peek bool) (workspace.Diff, error) {
+	diff, err := runner.DiffStage.Do(ctx, s.runner, runner.StageWork{Stage: s.Stage, Options: workspace.Options{Paths: paths}, Mounted: s.mounted, Peek: peek})
 	diff.ID, diff.Owner = s.ID(), s.Owner
 	return diff, err
 }

@@ -2,8 +2,11 @@ package core
 
 import (
 	"context"
+	"fmt"
+	"slices"
 
 	"agent-supervisor/internal/core/runner"
+	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/who"
 )
 
@@ -28,4 +31,15 @@ func (p *Pipeline) Usage(ctx context.Context, c who.Caller) (usage Usage, err er
 		return err
 	})
 	return usage, err
+}
+
+// UsageOf measures the sandbox that has an id, whatever runs in it.
+func (p *Pipeline) UsageOf(id string) (Usage, error) {
+	p.objects.mu.Lock()
+	boxes := slices.Clone(p.objects.boxes)
+	p.objects.mu.Unlock()
+	if i := slices.IndexFunc(boxes, func(b *liveBox) bool { return b.info.ID == id }); i >= 0 {
+		return boxes[i].Usage()
+	}
+	return Usage{}, fault.NotFound.Of(fmt.Errorf("there is no sandbox %.64q", id))
 }

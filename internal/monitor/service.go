@@ -55,10 +55,7 @@ func newParts(work context.Context, cfg *config.Config, version string, roles br
 	c.log.config = c.api.Config
 	c.api.Broker = broker.New(broker.Options{
 		Pipeline: c.api.Pipeline, Log: c.log, Store: c.api.Store, Detached: c.api.Detached, Roles: roles, Work: work, Metrics: c.api.MetricsText,
-		Waiting: func(ctx context.Context) ([]api.Waiting, error) {
-			status, err := c.api.Status(ctx)
-			return status.Waiting, err
-		},
+		Console: c.api.ConsoleCalls(),
 	})
 	return c
 }

@@ -44,16 +44,25 @@ func noStage(id string) error {
 }
 
 // onStage answers with what do makes of the stage that a request names.
-func onStage[T any](a *API, w http.ResponseWriter, r *http.Request, use core.StageUse, do func(*core.Stage, core.Loan, workspace.Options) (T, error)) error {
+func onStage[T any](a *API, w http.ResponseWriter, r *http.Request, use core.StageUse, do stageWork[T]) error {
 	body, err := api.ReadJSON[WorkspaceRequest](w, r)
 	if err != nil {
 		return err
 	}
-	caller, err := a.stageCaller(r, api.Target{Agent: body.Agent, Session: body.Session, Here: body.Here})
+	answer, err := inStage(a, r, body, use, do)
 	if err != nil {
 		return err
 	}
-	var answer T
+	return api.WriteJSON(w, answer)
+}
+
+type stageWork[T any] func(*core.Stage, core.Loan, workspace.Options) (T, error)
+
+func inStage[T any](a *API, r *http.Request, body WorkspaceRequest, use core.StageUse, do stageWork[T]) (answer T, _ error) {
+	caller, err := a.stageCaller(r, api.Target{Agent: body.Agent, Session: body.Session, Here: body.Here})
+	if err != nil {
+		return answer, err
+	}
 	err = a.Pipeline.WithStage(r.Context(), caller, use, func(stage *core.Stage, owner who.Caller) (err error) {
 		if !a.viewerOf(r).drives(owner) {
 			return noStage(caller.Session)
@@ -67,10 +76,7 @@ func onStage[T any](a *API, w http.ResponseWriter, r *http.Request, use core.Sta
 		answer, err = do(stage, loan, body.Options)
 		return err
 	})
-	if err != nil {
-		return err
-	}
-	return api.WriteJSON(w, answer)
+	return answer, err
 }
 
 func (a *API) diffStage(w http.ResponseWriter, r *http.Request) error {
@@ -87,34 +93,42 @@ func (a *API) diffStage(w http.ResponseWriter, r *http.Request) error {
 
 type stageChange func(*core.Stage, context.Context, workspace.Options, workspace.Announce) (workspace.Outcome, error)
 
-// changeStage records a change before it is made, and a failure afterwards.
 func (a *API) changeStage(use core.StageUse, change stageChange) api.Handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		return onStage(a, w, r, use, func(stage *core.Stage, loan core.Loan, options workspace.Options) (workspace.Outcome, error) {
-			outcome, err := change(stage, r.Context(), options, func(planned workspace.Outcome) error {
-				if err := loan.Confirm(r.Context(), planned.Paths...); err != nil {
-					return err
-				}
-				record := stageRecord(r, stage, planned.State, planned.Summary.String())
-				record.Detail["paths"] = somePaths(planned.Paths)
-				record.Detail["risky"], record.Detail["overwrite"] = strconv.Itoa(planned.Summary.Risky), strconv.FormatBool(options.Overwrite)
-				return a.Pipeline.Record(stage.Caller, record)
-			})
-			if err != nil {
-				// The failure itself says more than one to record it would.
-				_ = a.Pipeline.Record(stage.Caller, stageRecord(r, stage, "failed", err.Error()))
+		return onStage(a, w, r, use, a.recorded(r, change))
+	}
+}
+
+// recorded records a change before it is made, and a failure afterwards.
+func (a *API) recorded(r *http.Request, change stageChange) stageWork[workspace.Outcome] {
+	return func(stage *core.Stage, loan core.Loan, options workspace.Options) (workspace.Outcome, error) {
+		outcome, err := change(stage, r.Context(), options, func(planned workspace.Outcome) error {
+			if err := loan.Confirm(r.Context(), planned.Paths...); err != nil {
+				return err
 			}
-			return outcome, err
+			record := stageRecord(r, stage, planned.State, planned.Summary.String())
+			record.Detail["paths"] = somePaths(planned.Paths)
+			record.Detail["risky"], record.Detail["overwrite"] = strconv.Itoa(planned.Summary.Risky), strconv.FormatBool(options.Overwrite)
+			return a.Pipeline.Record(stage.Caller, record)
 		})
+		if err != nil {
+			// The failure itself says more than one to record it would.
+			_ = a.Pipeline.Record(stage.Caller, stageRecord(r, stage, "failed", err.Error()))
+		}
+		return outcome, err
 	}
 }
 
 func stageRecord(r *http.Request, stage *core.Stage, status, reason string) audit.Record {
-	return audit.Record{
+	record := audit.Record{
 		Event: audit.EventWorkspace, Command: "workspace " + strings.TrimPrefix(r.URL.Path, "/v1/workspace/"),
 		Status: status, Reason: reason, Approver: api.CallerOf(r).From(),
 		Detail: map[string]string{"stage": stage.ID(), "workspace": string(stage.Workspace)},
 	}
+	if _, visiting := visitOf(r); visiting {
+		record.Detail["via"] = "console"
+	}
+	return record
 }
 
 // somePaths gives more paths than a record keeps, which marks it as clipped.

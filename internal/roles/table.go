@@ -42,7 +42,7 @@ var table = sync.OnceValue(func() map[string]rights {
 
 		"GET /v1/status":   work | read,
 		"GET /v1/channels": read,
-		"POST /v1/console": read,
+		"POST /v1/console": work | read,
 		"POST /v1/doctor":  operate,
 		"POST /v1/reload":  operate,
 		"POST /v1/backup":  operate,

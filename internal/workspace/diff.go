@@ -42,6 +42,16 @@ type Diff struct {
 // Diff compares the stage with the real folder, at the paths or else
 // everywhere, and notes the result as reviewed.
 func (s *Stage) Diff(ctx context.Context, paths []Path) (Diff, error) {
+	return s.diff(ctx, paths, s.noteReview)
+}
+
+// Peek is Diff that notes nothing, so that an apply which names no review still
+// goes by the last Diff.
+func (s *Stage) Peek(ctx context.Context, paths []Path) (Diff, error) {
+	return s.diff(ctx, paths, func(choice, []Change) error { return nil })
+}
+
+func (s *Stage) diff(ctx context.Context, paths []Path, note func(choice, []Change) error) (Diff, error) {
 	all, err := s.openParts()
 	if err != nil {
 		return Diff{}, err
@@ -67,7 +77,7 @@ func (s *Stage) Diff(ctx context.Context, paths []Path) (Diff, error) {
 	}
 	summary := summarize(changes)
 	summary.Moved = countMoves(changes)
-	return Diff{s.ID(), s.Owner, s.Repository, reviewID(changes), summary, changes, skipped, git}, s.noteReview(chosen, changes)
+	return Diff{s.ID(), s.Owner, s.Repository, reviewID(changes), summary, changes, skipped, git}, note(chosen, changes)
 }
 
 func (all parts) showAll(ctx context.Context, changes []Change, gitDataToo bool) error {

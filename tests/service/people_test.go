@@ -128,7 +128,7 @@ func TestEachVerbIsRefusedToTheRolesThatLackIt(t *testing.T) {
 		"exec": {"uo", "--agent none -- true"}, "run": {"uo", "--agent none -- true"}, "ask": {"uo", "--agent none hello"},
 		"cp": {"uo", "--agent none :x /dev/null/x"}, "forward": {"uo", "--agent none 0:80"}, "mcp": {"uo", "--agent none"},
 		"ps": {"uao"}, "attach": {"uo", "x"}, "logs": {"uo", "x"}, "kill": {"uo", "x"},
-		"status": {"uao"}, "channels": {"ao"}, "console": {"ao"}, "doctor": {"o"}, "reload": {"o"},
+		"status": {"uao"}, "channels": {"ao"}, "console": {"uao"}, "doctor": {"o"}, "reload": {"o"},
 		"session list": {"uao"}, "session reset": {"uo", "x"},
 		"approvals list": {"uao"}, "approvals approve": {"uo", "x"}, "approvals deny": {"uo", "x"},
 		"grants list": {"uao"}, "grants revoke": {"uo", "x"},

@@ -124,6 +124,7 @@ const (
 	ViaSocket   Via = "socket"   // supervisor approvals
 	ViaTelegram Via = "telegram"
 	ViaMCP      Via = "mcp"
+	ViaConsole  Via = "console"
 )
 
 // Expiry is the answer when there was none in time.

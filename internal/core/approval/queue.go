@@ -2,6 +2,8 @@ package approval
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"sync"
@@ -51,7 +53,7 @@ func (q *Queue) wait(ctx context.Context, r Request, terms Terms) Answer {
 		if ctx.Err() != nil {
 			answer = Answer{Reason: "the request was withdrawn before anybody answered"}
 		}
-		q.take(r.ID, answer)
+		q.take(answer, func(other Request) bool { return other.ID == r.ID })
 	})
 	defer stop()
 	if terms.Announce != nil {
@@ -81,11 +83,11 @@ func (q *Queue) add(e *entry, limit int) (refusal string) {
 	return ""
 }
 
-// take settles a request. Only the first call for an id finds it.
-func (q *Queue) take(id string, answer Answer) bool {
+// take settles a request. Only the first call for it finds it.
+func (q *Queue) take(answer Answer, is func(Request) bool) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	i := slices.IndexFunc(q.waiting, func(e *entry) bool { return e.request.ID == id })
+	i := slices.IndexFunc(q.waiting, func(e *entry) bool { return is(e.request) })
 	if i < 0 {
 		return false
 	}
@@ -96,11 +98,28 @@ func (q *Queue) take(id string, answer Answer) bool {
 
 // Answer settles a waiting request.
 func (q *Queue) Answer(id string, answer Answer) error {
-	if !q.take(id, answer) {
+	if !q.take(answer, func(r Request) bool { return r.ID == id }) {
 		return fault.Errorf("nothing with the id %.64q waits for approval", id).
 			Hint("it may have been answered or have expired; see: supervisor approvals list")
 	}
 	return nil
+}
+
+// AnswerShown is Answer for the request that has a Digest, and for no other.
+func (q *Queue) AnswerShown(id, digest string, answer Answer) error {
+	if !q.take(answer, func(r Request) bool { return r.ID == id && digest != "" && r.Digest() == digest }) {
+		return fault.Errorf("what waits under the id %.64q is not what was shown", id).Hint("look at it again")
+	}
+	return nil
+}
+
+// Digest stands for all of a request.
+func (r Request) Digest() string {
+	whole, err := json.Marshal(r)
+	if err != nil {
+		return ""
+	}
+	return fmt.Sprintf("%x", sha256.Sum256(whole))
 }
 
 // List returns the waiting requests, oldest first.

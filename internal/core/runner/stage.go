@@ -102,11 +102,18 @@ type StageWork struct {
 	Options workspace.Options
 	// Mounted says that an idle sandbox of the caller's holds the lock. Only a diff may.
 	Mounted bool
+	// Peek makes a diff workspace.Stage.Peek.
+	Peek bool
 }
 
 // DiffStage is workspace.Stage.Diff.
 var DiffStage = chore("stage.diff", func(ctx context.Context, w StageWork) (workspace.Diff, error) {
-	diff := func(stage *workspace.Stage) (workspace.Diff, error) { return stage.Diff(ctx, w.Options.Paths) }
+	diff := func(stage *workspace.Stage) (workspace.Diff, error) {
+		if w.Peek {
+			return stage.Peek(ctx, w.Options.Paths)
+		}
+		return stage.Diff(ctx, w.Options.Paths)
+	}
 	if w.Mounted {
 		defer w.Stage.open().Enter()()
 		return diff(w.Stage.open())

@@ -1,138 +1,91 @@
 package console
 
 import (
-	"context"
-	"crypto/rand"
-	"crypto/subtle"
 	"net/http"
-	"slices"
-	"sync"
-	"time"
 
 	"agent-supervisor/internal/calls"
+	"agent-supervisor/internal/escape"
+	"agent-supervisor/internal/fault"
 )
 
-const (
-	linkLifetime  = calls.LinkLifetime
-	visitLifetime = calls.VisitLifetime
-	// maxPasses bounds the links, and the visits. A new one ends the oldest.
-	maxPasses = 32
-	keyHeader = "X-Console-Key"
-)
-
-// A pass is a secret that runs out.
-type pass struct {
-	secret  string
-	sender  string // who asked for the link
-	expires time.Time
-}
-
-// passes holds the unused links and the visits that links began.
-//
-// A visit has two secrets. Browsers send a cookie to every port of 127.0.0.1,
-// so the cookie opens only the empty page. Data takes the key, which the page
-// keeps in storage that belongs to its own port.
-type passes struct {
-	now        func() time.Time
-	cookieName string // differs between consoles, which may share a host name
-
-	mu                   sync.Mutex
-	links, cookies, keys []pass
-}
-
-func newPasses(now func() time.Time) *passes {
-	return &passes{now: now, cookieName: "console-" + rand.Text()[:8]}
-}
-
-// issue needs mu to be held.
-func (p *passes) issue(list *[]pass, sender string, lifetime time.Duration) pass {
-	issued := pass{secret: rand.Text(), sender: sender, expires: p.now().Add(lifetime)}
-	*list = append((*list)[max(len(*list)-maxPasses+1, 0):], issued)
-	return issued
-}
-
-func (p *passes) newLink(sender string) (token string, expires time.Time) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	link := p.issue(&p.links, sender, linkLifetime)
-	return link.secret, link.expires
-}
-
-func (p *passes) index(list []pass, secret string) int {
-	return slices.IndexFunc(list, func(known pass) bool {
-		return subtle.ConstantTimeCompare([]byte(known.secret), []byte(secret)) == 1 && p.now().Before(known.expires)
-	})
-}
-
-func (p *passes) has(list *[]pass, secret string) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.index(*list, secret) >= 0
-}
-
-// redeem uses a link up, and returns the secrets of the visit that it begins, if it was good.
-func (p *passes) redeem(token string) (cookie, key string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	i := p.index(p.links, token)
-	if i < 0 {
-		return "", ""
-	}
-	sender := p.links[i].sender
-	p.links = slices.Delete(p.links, i, i+1)
-	return p.issue(&p.cookies, sender, visitLifetime).secret, p.issue(&p.keys, sender, visitLifetime).secret
-}
-
-func (p *passes) signOut(_ context.Context, sender string) (calls.None, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, list := range []*[]pass{&p.links, &p.cookies, &p.keys} {
-		*list = slices.DeleteFunc(*list, func(known pass) bool { return known.sender == sender })
-	}
-	return calls.None{}, nil
-}
+const keyHeader = "X-Console-Key"
 
 func (s *site) signIn(w http.ResponseWriter, r *http.Request) {
-	p := s.passes
 	// A HEAD comes from something that previews links, and must not use one up.
-	var cookie, key string
+	var token string
 	if r.Method == http.MethodGet {
-		cookie, key = p.redeem(r.URL.Query().Get("token"))
+		token = r.URL.Query().Get("token")
 	}
-	if key == "" {
-		http.Error(w, "This link has been used or has run out. Get a new one with: supervisor console", http.StatusUnauthorized)
-		return
-	}
-	if _, err := calls.SignedIn.Call(r.Context(), s.monitor, calls.None{}); err != nil {
-		http.Error(w, err.Error(), http.StatusInternalServerError)
+	secrets, err := calls.SignIn.Call(r.Context(), s.monitor, token)
+	if err != nil {
+		refuse(w, err)
 		return
 	}
 	http.SetCookie(w, &http.Cookie{
-		Name: p.cookieName, Value: cookie,
-		Path: "/", MaxAge: int(visitLifetime.Seconds()), HttpOnly: true, SameSite: http.SameSiteLaxMode,
+		Name: *s.cookieName.Load(), Value: secrets.Cookie,
+		Path: "/", MaxAge: int(calls.VisitLifetime.Seconds()), HttpOnly: true, SameSite: http.SameSiteLaxMode,
 	})
-	http.Redirect(w, r, "/#key="+key, http.StatusSeeOther)
+	http.Redirect(w, r, "/#key="+secrets.Key, http.StatusSeeOther)
+}
+
+func signOut(v visit) (calls.None, error) {
+	return calls.SignOut.Call(v.Context(), v.monitor, v.key)
+}
+
+// withCookie tries each cookie of the console's name, since a page on another port can
+// add its own. It tries "" if there is none, for the monitor's refusal.
+func (s *site) withCookie(r *http.Request, try func(string) error) (err error) {
+	const most = 8
+	cookies := r.CookiesNamed(*s.cookieName.Load())
+	if len(cookies) == 0 {
+		return try("")
+	}
+	// Browsers send last the one with the shortest path, which is the console's.
+	for _, cookie := range cookies[max(len(cookies)-most, 0):] {
+		if err = try(cookie.Value); fault.KindOf(err) != fault.Withheld {
+			break
+		}
+	}
+	return err
 }
 
 func (s *site) forVisitors(next http.Handler) http.Handler {
-	return require(next, func(r *http.Request) bool {
-		cookie, err := r.Cookie(s.passes.cookieName)
-		return err == nil && s.passes.has(&s.passes.cookies, cookie.Value)
-	})
-}
-
-func (s *site) forThePage(next http.Handler) http.Handler {
-	return s.forVisitors(require(next, func(r *http.Request) bool {
-		return s.passes.has(&s.passes.keys, r.Header.Get(keyHeader))
-	}))
-}
-
-func require(next http.Handler, admit func(*http.Request) bool) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !admit(r) {
-			http.Error(w, "You are not signed in. Get a link with: supervisor console", http.StatusUnauthorized)
+		if err := s.withCookie(r, func(cookie string) error {
+			_, err := calls.HasCookie.Call(r.Context(), s.monitor, cookie)
+			return err
+		}); err != nil {
+			refuse(w, err)
 			return
 		}
 		next.ServeHTTP(w, r)
 	})
+}
+
+func (s *site) forThePage(next pageHandler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		v := visit{Request: r, monitor: s.monitor, key: r.Header.Get(keyHeader)}
+		err := s.withCookie(r, func(cookie string) (err error) {
+			v.visitor, err = calls.WhoVisits.Call(r.Context(), s.monitor, calls.Secrets{Cookie: cookie, Key: v.key})
+			return err
+		})
+		if err == nil {
+			err = next(w, v)
+		}
+		if err != nil {
+			refuse(w, err)
+		}
+	})
+}
+
+func refuse(w http.ResponseWriter, err error) {
+	status, known := map[fault.Kind]int{
+		fault.Withheld: http.StatusUnauthorized, fault.Invalid: http.StatusBadRequest, fault.Forbidden: http.StatusForbidden,
+		fault.NotFound: http.StatusNotFound, fault.Conflict: http.StatusConflict, fault.TooLarge: http.StatusRequestEntityTooLarge,
+		fault.Busy: http.StatusServiceUnavailable,
+	}[fault.KindOf(err)]
+	if !known {
+		status = http.StatusInternalServerError
+	}
+	http.Error(w, escape.Text(err.Error()), status)
 }

@@ -1,13 +1,12 @@
 // The chart of denials: a stacked bar for each period, a colour for each layer.
 
+import { h } from "/dom.js";
+import { moment } from "/filters.js";
+import { minute, number, shortDay } from "/format.js";
+
 export const layers = ["parser", "policy", "approval", "channel", "tool", "egress", "limit", "seccomp", "sandbox"];
 
-function shape(name, attributes, ...children) {
-  const node = document.createElementNS("http://www.w3.org/2000/svg", name);
-  for (const [key, value] of Object.entries(attributes)) node.setAttribute(key, value);
-  node.append(...children);
-  return node;
-}
+const periods = 24, height = 180, left = 36, bottom = height - 22;
 
 // roundStep returns 1, 2 or 5 times a power of ten, so that four steps cover most.
 function roundStep(most) {
@@ -15,38 +14,32 @@ function roundStep(most) {
   return [1, 2, 5, 10].map((m) => m * power).find((step) => 4 * step >= most);
 }
 
-export function drawChart(svg, denials) {
-  const series = layers.filter((layer) => denials.layers[layer]).map((layer) => [layer, denials.layers[layer]]);
-  const periods = 24;
+// chart makes each part of a bar a link to its rows, by the address that rowsOf gives.
+export function chart(denials, width, rowsOf) {
+  const series = Object.entries(denials.layers).sort(([a], [b]) => layers.indexOf(a) - layers.indexOf(b));
   const totals = Array.from({ length: periods }, (_, i) => series.reduce((sum, [, counts]) => sum + counts[i], 0));
-  const step = roundStep(Math.max(...totals));
-  const top = step * Math.max(Math.ceil(Math.max(...totals) / step), 1);
+  const step = roundStep(Math.max(...totals)), steps = Math.max(Math.ceil(Math.max(...totals) / step), 1);
+  const slot = (width - left) / periods, y = (count) => bottom - (count / (step * steps)) * (bottom - 8);
 
-  const left = 34, bottom = svg.clientHeight - 20;
-  const slot = (svg.clientWidth - left) / periods;
-  const y = (count) => bottom - (count / top) * (bottom - 8);
-  const from = Date.parse(denials.from), span = Date.parse(denials.to) - from;
-  const days = span > 2 * 86400e3;
-  const clock = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" }, date = { month: "short", day: "numeric" };
-  const start = (i, format) => new Date(from + (span * i) / periods).toLocaleString([], format);
+  // The periods are the service's: whole milliseconds, and the last has the rest.
+  const from = Date.parse(denials.from), to = Date.parse(denials.to), period = Math.max(Math.floor((to - from) / periods), 1);
+  const start = (i) => new Date(i === periods ? to : from + i * period).toISOString();
+  const label = to - from > 2 * 86400e3 ? shortDay : minute;
 
-  const parts = [];
-  for (let count = 0; count <= top; count += step) {
-    parts.push(
-      shape("line", { x1: left, x2: svg.clientWidth, y1: y(count), y2: y(count) }),
-      shape("text", { x: left - 7, y: y(count) + 4, "text-anchor": "end" }, count.toLocaleString([], { notation: "compact" })));
-  }
-  for (let i = 0; i < periods; i++) {
-    const x = left + i * slot;
-    if (i % 4 === 0) parts.push(shape("text", { x: x + 2, y: bottom + 15 }, start(i, days ? date : clock)));
+  function bar(i) {
     let below = 0;
-    for (const [layer, counts] of series.filter(([, counts]) => counts[i] > 0)) {
-      const bar = { x: x + slot * 0.12, width: slot * 0.76, y: y(below + counts[i]), height: y(below) - y(below + counts[i]) };
-      const title = `${layer}: ${counts[i].toLocaleString()}, from ${start(i, { ...date, ...clock })}`;
-      parts.push(shape("rect", { ...bar, "data-layer": layer }, shape("title", {}, title)));
+    return series.filter(([, counts]) => counts[i] > 0).map(([layer, counts]) => {
+      const top = y(below + counts[i]), base = y(below);
       below += counts[i];
-    }
+      return h("a", { svg: true, key: `${i} ${layer}`, tabindex: -1, "data-count": counts[i], href: rowsOf({ layer, since: start(i), until: start(i + 1) }) },
+        h("rect", { x: left + (i + 0.12) * slot, width: slot * 0.76, y: top, height: Math.max(base - top, 1), rx: 1.5, "data-layer": layer },
+          h("title", `${layer}: ${number(counts[i])}, from ${moment(start(i))}`)));
+    });
   }
-  svg.replaceChildren(...parts);
-  svg.setAttribute("aria-label", `Denials in ${periods} equal periods, the oldest first: ${totals.join(", ")}`);
+
+  return h("svg", { id: "chart", viewBox: `0 0 ${width} ${height}`, role: "group", "aria-label": `Denials in ${periods} equal periods, the oldest first: ${totals.join(", ")}` },
+    Array.from({ length: steps + 1 }, (_, i) => [
+      h("line", { x1: left, x2: width, y1: y(i * step), y2: y(i * step) }),
+      h("text", { x: left - 7, y: y(i * step) + 4, "text-anchor": "end" }, (i * step).toLocaleString("en", { notation: "compact" }))]),
+    totals.map((_, i) => [i % (width < 500 ? 6 : 3) === 0 && h("text", { x: left + i * slot + 2, y: bottom + 16 }, label(start(i))), bar(i)]));
 }

@@ -1,0 +1,54 @@
+// Denials, counted. Every number is a link to exactly the records that it counts.
+
+import { $, h } from "/dom.js";
+import { address } from "/page.js";
+import { chart } from "/chart.js";
+import { chips, countedFields, moment, timeChoice, withBothEnds } from "/filters.js";
+import { counted, number } from "/format.js";
+import { heading, loading, section } from "/parts.js";
+
+const lists = { agent: "Agents", rule: "Rules", program: "Programs", person: "People", host: "Hosts" };
+const shortList = 6;
+
+export default function denials(page) {
+  const { params } = page;
+  params.since ||= "24h";
+  let counts;
+  page.load(async () => {
+    const query = withBothEnds(params);
+    if (!counts) counts = await page.get("denials", query);
+    else counts.stale = true;
+    page.show();
+    if (counts.unfinished || counts.stale) counts = await page.get("denials", { ...query, patient: "" });
+  }, { when: "record" });
+
+  const rowsOf = (more) => address("log", { ...params, denials: "", since: counts.from, until: counts.to, before: counts.before, ...more });
+
+  function tally(field, { name, count }, most) {
+    return h("li", { key: name },
+      h("a", { href: rowsOf({ [field]: name }), "data-count": count }, name ? h("code", { title: name }, name) : h("span.muted", `no ${field}`), h("span", number(count))),
+      params[field] === undefined && h("a.only", { href: address("denials", { ...params, [field]: name }), "aria-label": `Count only ${name || `those with no ${field}`}` }, "only"),
+      h("meter", { max: most, value: count, "aria-hidden": "true" }));
+  }
+
+  function list([field, title]) {
+    const tallies = counts.top[field], draw = (some) => h("ol.tallies", some.map((one) => tally(field, one, tallies[0].count)));
+    if (tallies.every(({ name }) => !name) && (field === "person" || field === "host" || !tallies.length)) return null;
+    return section(`top-${field}`, h("h2", title), draw(tallies.slice(0, shortList)),
+      tallies.length > shortList && h("details", h("summary", `The next ${tallies.length - shortList}`), draw(tallies.slice(shortList))));
+  }
+
+  page.content = () => [
+    heading("Denials", h("div.controls", timeChoice(page, false))),
+    chips(page, countedFields),
+    !counts ? loading(page) : [
+      section("trend", [
+        h("h2", h("a", { id: "total", href: rowsOf(), "data-count": counts.total }, counted(counts.total, "denial"))),
+        h("span.muted", counts.unfinished ? "so far: older records are still being counted…" : `${moment(counts.from)} to ${moment(counts.to)}`)],
+      chart(counts, Math.max($("view").clientWidth - 34, 280), rowsOf),
+      h("ul.legend", { id: "legend" }, counts.top.layer.map(({ name, count }) =>
+        h("li", { key: name }, h("a", { href: rowsOf({ layer: name }), "data-layer": name, "data-count": count }, `${name} `, h("b", number(count))))))),
+      h("div.grid", { key: "lists" }, Object.entries(lists).map(list)),
+    ],
+  ];
+}
