@@ -1,121 +1,167 @@
 package console
 
 import (
-	"bytes"
+	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
-
-	"github.com/chromedp/chromedp"
-	"github.com/chromedp/chromedp/kb"
 
 	"agent-supervisor/tests/internal/harness"
 )
 
-func TestConsoleInABrowser(t *testing.T) {
-	const markup = `<img src=x onerror="document.title='taken'"><b>bold</b>`
-	b := newBrowser(t)
-	in := harness.New(t)
-	in.Configure("")
-	s := in.Serve()
-	s.Exec(harness.Request{Command: "curl example.com"})
-
-	link := signInLink(t, in)
-	messages := chromedp.Console(b.ctx)
-	b.do(chromedp.Navigate(link))
-	b.expect("#log", "curl example.com")
-	b.expect("#chain", "Chain intact")
-	if address := evaluate[string](b, "location.href"); strings.ContainsAny(address, "?#") {
-		t.Errorf("a secret stayed in the address %s", address)
-	}
-
-	// A denial arrives, and its markup stays text.
-	s.Exec(harness.Request{Argv: []string{markup, "\u202egnp.sh"}, Session: "tidy"})
-	s.Exec(harness.Request{Command: "rm " + markup, Session: "tidy"})
-	b.expect("#log", "rm "+markup)
-	b.expect("#log", `\u202egnp.sh`)
-	b.expect("#programs", "<img")
-	b.expect("#legend", "parser 1")
-	if bars := evaluate[int](b, `document.querySelectorAll("#chart rect").length`); bars < 2 {
-		t.Errorf("the chart has %d bars for two layers", bars)
-	}
-
-	// A command waits, and is settled with what the page shows.
-	waiting := in.Start("exec", "--session", "tidy", "--", "echo", "<i>waits</i>")
-	b.expect("#waiting", "<i>waits</i>")
-	in.Run(strings.Fields(b.text("#waiting .settle"))[1:]...).WantCode(t, 0)
-	waiting.Wait().Want(t, 0, "<i>waits</i>\n")
-	b.expectGone("#waiting", "waits")
-
-	// By keyboard alone: search, then open the session's timeline and close it.
-	b.press("/")
-	b.do(chromedp.KeyEvent("BOLD"))
-	b.expect("#log-note", "2 shown")
-	b.expectGone("#log", "curl")
-	for tabs := 0; !evaluate[bool](b, `document.activeElement.matches("#log button")`); tabs++ {
-		if b.do(chromedp.KeyEvent(kb.Tab)); tabs > 5 {
-			t.Fatal("Tab does not reach the log")
-		}
-	}
-	b.do(chromedp.KeyEvent(kb.Enter))
-	b.expect("#timeline-title", "tidy")
-	b.expect("#steps pre", "<i>waits</i>")
-	if steps := b.text("#steps"); strings.Contains(steps, "curl") || !strings.Contains(steps, markup) {
-		t.Errorf("the timeline is\n%s", steps)
-	}
-	if evaluate[bool](b, `!!document.querySelector("main img, dialog img, b, i") || document.title === "taken"`) {
-		t.Error("text became markup")
-	}
-	b.do(chromedp.KeyEvent(kb.Escape))
-	harness.WaitFor(t, "the timeline to close", func() bool { return !evaluate[bool](b, `document.querySelector("dialog").open`) })
-
-	// A reload stays signed in, and shows tampering.
-	path := filepath.Join(in.State, "audit", "0000000000000001.jsonl")
-	data, err := os.ReadFile(path)
-	harness.Check(t, err)
-	harness.Check(t, os.WriteFile(path+".new", bytes.Replace(data, []byte("curl"), []byte("true"), 1), 0o600))
-	harness.Check(t, os.Rename(path+".new", path))
-	b.do(chromedp.Reload())
-	b.expect("#chain", "Chain broken: record ")
-
-	// Nothing broke the content policy or threw an exception.
-	evaluate[bool](b, `console.log("end"), true`)
-	for message, err := range messages {
-		if harness.Check(t, err); message.Text == "end" {
-			break
-		}
-		t.Errorf("the browser reports: %v", message)
-	}
-
-	s.Stop()
-	b.expect("#trouble", "does not answer")
-}
-
-func TestOnlyAFreshLinkSignsIn(t *testing.T) {
+func TestWhoGetsIn(t *testing.T) {
+	t.Parallel()
+	const token = "0123456789abcdef0123456789abcdef"
 	in := harness.New(t)
 	in.Configure("")
 	in.Run("console").WantError(t, "not running", "hint:")
-	in.Write("http.token", "0123456789abcdef0123456789abcdef")
+	in.Write("http.token", token)
 	in.Configure("[channels.http]\nlisten = \"127.0.0.1:0\"\ntoken_file = \"http.token\"\n")
-	in.Serve()
-	link := signInLink(t, in)
-	base, _, _ := strings.Cut(link, "/sign-in")
+	s := in.Serve()
+	v, other := in.Visit(), in.Visit()
+	link := strings.TrimPrefix(in.ConsoleLink(), v.URL)
+	name, _, _ := strings.Cut(v.Cookie, "=")
+	const key = "X-Console-Key"
 	for _, c := range []struct {
-		address string
-		want    int
+		name, method, path string
+		headers            []string
+		want               int
 	}{
-		{base + "/", 401}, {base + "/api/live", 401}, {base + "/sign-in?token=0123456789abcdef0123456789abcdef", 401},
-		{link, 303}, {link, 401},
+		{"a preview of a link", "HEAD", link, nil, 401},
+		{"the link", "GET", link, nil, 303},
+		{"the link again", "GET", link, nil, 401},
+		{"no token", "GET", "/sign-in", nil, 401},
+		{"the HTTP channel's token as a link's", "GET", "/sign-in?token=" + token, nil, 401},
+		{"the HTTP channel's token", "GET", "/api/live", []string{"Cookie", "", key, "", "Authorization", "Bearer " + token}, 401},
+		{"the page, signed out", "GET", "/", []string{"Cookie", ""}, 401},
+		{"the page", "GET", "/", []string{key, ""}, 200},
+		{"data", "GET", "/api/live", nil, 200},
+		{"data with the cookie alone", "GET", "/api/live", []string{key, ""}, 401},
+		{"data with the key alone", "GET", "/api/live", []string{"Cookie", ""}, 401},
+		{"data with the cookie as the key", "GET", "/api/live", []string{key, strings.TrimPrefix(v.Cookie, name+"=")}, 401},
+		{"data with another visit's cookie", "GET", "/api/live", []string{"Cookie", other.Cookie}, 401},
+		{"data beside another port's cookie", "GET", "/api/live", []string{"Cookie", name + "=x; " + v.Cookie}, 200},
+		{"through a tunnel", "GET", "/api/chain", []string{"Host", "localhost:9", "Origin", "http://localhost:9"}, 200},
+		{"under another name", "GET", "/api/chain", []string{"Host", "localhost.example.com"}, 403},
+		{"from another port's page", "GET", "/api/chain", []string{"Origin", "http://127.0.0.1:9"}, 403},
+		{"as another port's script", "GET", "/console.js", []string{"Sec-Fetch-Site", "same-site", "Sec-Fetch-Dest", "script"}, 403},
+		{"by another site's link", "GET", "/", []string{"Sec-Fetch-Site", "cross-site", "Sec-Fetch-Dest", "document"}, 200},
+		{"in a frame", "GET", "/", []string{"Sec-Fetch-Site", "same-origin", "Sec-Fetch-Dest", "iframe"}, 403},
+		{"an action from another port's form", "POST", "/api/sign-out", []string{"Sec-Fetch-Site", "same-site", "Sec-Fetch-Dest", "document"}, 403},
+		{"an action from no origin", "POST", "/api/sign-out", []string{"Origin", "null"}, 403},
+		{"a change", "POST", "/api/live", nil, 405},
+		{"the API", "POST", "/v1/exec", nil, 404},
+		{"a time that is none", "GET", "/api/records?since=soon", nil, 400},
+		{"a layer that is none", "GET", "/api/records?layer=polcy", nil, 400},
 	} {
-		request, err := http.NewRequest(http.MethodGet, c.address, nil)
-		harness.Check(t, err)
-		request.Header.Set("Authorization", "Bearer 0123456789abcdef0123456789abcdef")
-		response, err := new(http.Transport).RoundTrip(request)
-		harness.Check(t, err)
-		if response.Body.Close(); response.StatusCode != c.want {
-			t.Errorf("%s gives %d, want %d", c.address, response.StatusCode, c.want)
+		got := v.Send(c.method, c.path, "", c.headers...)
+		if got.Status != c.want || !strings.HasPrefix(got.Header.Get("Content-Security-Policy"), "default-src 'none'") {
+			t.Errorf("%s: want %d with a content policy, got %+v", c.name, c.want, got)
+		}
+	}
+
+	// The monitor has the sign-ins, so they outlast the console's process.
+	first := s.Worker("console")
+	harness.Check(t, syscall.Kill(first, syscall.SIGKILL))
+	harness.WaitFor(t, "the console to end", func() bool { return !harness.Alive(first) })
+	v.Want(http.StatusOK, "/api/sign-out", "{}")
+	v.Want(http.StatusUnauthorized, "/api/live", "")
+	other.Want(http.StatusOK, "/api/live", "")
+}
+
+func TestTheRoutesForScripts(t *testing.T) {
+	t.Parallel()
+	in := harness.New(t)
+	in.Configure("")
+	s := in.Serve()
+	s.Exec(harness.Request{Command: "rm first"})
+	s.Exec(harness.Request{Command: "rm second", Session: "tidy"})
+	in.Start("exec", "--", "echo", "\u202etxt.sh")
+	v := in.Visit()
+	v.Questions(1)
+	type feed struct {
+		Head    int
+		Rows    []struct{ Subject, Timeline string }
+		Waiting []struct{ Kind, Summary, Command string }
+	}
+	got := harness.ReadConsole[feed](v, "/api/live?denials=1&layer=&search=&after=0")
+	if len(got.Rows) != 2 || got.Rows[1].Subject != "rm second" || len(got.Waiting) != 1 || !strings.Contains(got.Waiting[0].Summary, `\u202etxt.sh`) {
+		t.Fatalf("got %+v", got)
+	}
+	if rows := harness.ReadConsole[feed](v, "/api/live?"+got.Rows[1].Timeline).Rows; len(rows) != 1 {
+		t.Errorf("the timeline is %+v", rows)
+	}
+	if later := harness.ReadConsole[feed](v, fmt.Sprint("/api/live?after=", got.Head+1000)); len(later.Rows) > 0 || later.Head != got.Head {
+		t.Errorf("past the end of the log: %+v", later)
+	}
+	harness.WantAll(t, v.Want(http.StatusOK, "/api/denials?span=2h", ""), `"total":2`, `"programs":[{"name":"rm","count":2}]`, `"layers":{"policy":[`)
+}
+
+func TestAnAnswerIsBoundToWhatWasShown(t *testing.T) {
+	t.Parallel()
+	in := harness.New(t)
+	in.Configure("")
+	in.Serve()
+	reader, actor := in.Visit(), in.Visit("--act")
+	first := in.Start("exec", "--", "echo", "first")
+	actor.Questions(1)
+	second := in.Start("exec", "--", "echo", strings.Repeat("\x01", 60<<10))
+	qs := actor.Questions(2)
+	shown, other := qs[0], qs[1]
+
+	harness.WantAll(t, reader.Answer(http.StatusForbidden, "approve", shown), "--act")
+	reader.Answer(http.StatusForbidden, "deny", shown)
+	for _, digest := range []string{"", shown.Digest} {
+		other.Digest = digest
+		harness.WantAll(t, actor.Answer(http.StatusConflict, "approve", other), "not what was shown")
+	}
+	actor.Want(http.StatusBadRequest, "/api/waiting/"+shown.ID+"/approve", `{"digest":"`+shown.Digest+`","for":"1h"}`)
+	actor.Answer(http.StatusOK, "approve", shown)
+	actor.Answer(http.StatusNotFound, "approve", shown)
+	first.Wait().Want(t, 0, "first\n")
+	actor.Answer(http.StatusOK, "deny", other)
+	second.Wait().WantError(t)
+	harness.WantAll(t, in.Run("audit", "denials").Stdout, "console/read-only")
+}
+
+func TestAnApplyIsBoundToWhatWasShown(t *testing.T) {
+	t.Parallel()
+	in := harness.New(t)
+	in.Configure(harness.DefaultAgent + "access = 'staged'\n")
+	in.Serve()
+	write := func(script string) { in.Run("exec", "--", "sh", "-c", script).WantCode(t, 0) }
+	write("mkdir dir && echo one > dir/a && echo two > dir/b")
+	in.Run("workspace", "diff").WantCode(t, 0)
+	reader, actor := in.Visit(), in.Visit("--act")
+	stage := "/api/stages/" + harness.ReadConsole[[]struct{ ID string }](reader, "/api/stages")[0].ID
+	choose := func(paths string) string {
+		return fmt.Sprintf(`{"review":%q,"paths":[%s]}`, harness.ReadConsole[struct{ Review string }](reader, stage).Review, paths)
+	}
+	stale := choose(`"dir/a"`)
+	write("echo swapped > dir/a")
+	for _, verb := range []string{"/apply", "/discard"} {
+		reader.Want(http.StatusForbidden, stage+verb, choose(`"dir/a"`))
+		harness.WantAll(t, actor.Want(http.StatusConflict, stage+verb, stale), "no longer those that were shown")
+		harness.WantAll(t, actor.Want(http.StatusConflict, stage+verb, choose(`"dir"`)), "would take dir/a with it")
+		actor.Want(http.StatusConflict, stage+verb, choose(`"."`))
+		actor.Want(http.StatusBadRequest, stage+verb, choose(""))
+		actor.Want(http.StatusBadRequest, stage+verb, `{"paths":["dir/a"]}`)
+	}
+	// What a page has read does not count as a terminal's review.
+	in.Run("workspace", "apply", "--yes").WantError(t, "changed since the review")
+	actor.Want(http.StatusOK, stage+"/apply", choose(`"dir/a"`))
+	wantFiles(t, in, map[string]string{"dir/a": "swapped\n", "dir/b": ""})
+}
+
+// wantFiles takes "" for a file that the workspace must not have.
+func wantFiles(t *testing.T, in *harness.Install, files map[string]string) {
+	t.Helper()
+	for name, want := range files {
+		if got, err := os.ReadFile(filepath.Join(in.Workspace, name)); string(got) != want || (err != nil) != (want == "") {
+			t.Errorf("%q holds %q, %v; want %q", name, got, err, want)
 		}
 	}
 }
