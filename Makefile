@@ -14,7 +14,7 @@ export CGO_ENABLED := 1
 # No path of this machine in the binary, and one build cache for every checkout.
 export GOFLAGS += -trimpath
 
-.PHONY: build test lint demo apparmor bench stress fuzz eval test-layers test-projects test-network test-ollama test-mcp test-open-webui test-e2b test-agents test-live test-arm64 deb install uninstall clean help
+.PHONY: build test lint demo apparmor bench stress fuzz eval test-layers test-projects test-network test-ollama test-mcp test-open-webui test-e2b test-agents test-live test-firefox test-arm64 deb install uninstall clean help
 # Targets install packages and share the machine's cores; none gains from -j.
 .NOTPARALLEL:
 
@@ -84,6 +84,10 @@ test-agents: build ## run other people's coding agents in the sandbox (AGENTS=ci
 test-live: build ## reload a page in Chromium from a Vite dev server in the sandbox
 	@scripts/need live
 	$(GO) test -tags live -count=1 -v $(TESTFLAGS) ./tests/live
+
+test-firefox: build ## sign in to the console in Firefox, follow the log and approve a command
+	@scripts/need firefox
+	$(GO) test -tags firefox -count=1 -run Firefox -v $(TESTFLAGS) ./tests/console
 
 test-arm64: ## install the arm64 package in an emulated machine and test it there
 	@scripts/need arm64

@@ -46,7 +46,7 @@ With --json it prints one object once it listens: address, port and session.`,
 			return usageError(cmd, errors.New("name one port"))
 		}
 		hostPort, port, err := parsePorts(args[0])
-		if request.Port = port; err != nil {
+		if request.Port, request.HostPort = port, hostPort; err != nil {
 			return usageError(cmd, err)
 		}
 		listener, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: int(hostPort)})

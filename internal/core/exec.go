@@ -62,7 +62,9 @@ const maxRecordedLine = 128 << 10
 func (p *Pipeline) Exec(ctx context.Context, req Request) Result {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	return p.exec(ctx, req, &Process{p: p, stop: stop, done: make(chan struct{})})
+	process := &Process{p: p, stop: stop, done: make(chan struct{})}
+	req.Stdout, req.Stderr = recentWriter{&process.recent, req.Stdout}, recentWriter{&process.recent, req.Stderr}
+	return p.exec(ctx, req, process)
 }
 
 func (p *Pipeline) exec(ctx context.Context, req Request, process *Process) (result Result) {

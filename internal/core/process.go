@@ -30,6 +30,7 @@ type Process struct {
 	running chan struct{}     // closed once handle is set
 	handle  runner.Process
 
+	recent   recent // of one that Exec runs
 	result   Result
 	finished time.Time
 	detached atomic.Bool

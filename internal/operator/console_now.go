@@ -46,8 +46,8 @@ func (a *API) printed(r *http.Request, _ calls.None) (tail calls.Tail, _ error) 
 			_, chunks, err = a.Detached.Read(r.PathValue("id"))
 			return err
 		}
-		chunks, err = process.Output()
-		return err
+		chunks = process.Latest()
+		return nil
 	})
 	if err != nil || len(chunks) == 0 {
 		return tail, err

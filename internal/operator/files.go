@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"agent-supervisor/internal/api"
@@ -30,6 +31,8 @@ type CopyRequest struct {
 type ForwardRequest struct {
 	api.Target
 	Port uint16 `json:"port"`
+	// HostPort is where the client listens.
+	HostPort uint16 `json:"host_port,omitempty"`
 }
 
 // admitBeside admits a stream that works beside a session's commands, and needs all of the tools.
@@ -115,6 +118,10 @@ func (a *API) forward(w http.ResponseWriter, r *http.Request) error {
 	}
 	if err != nil {
 		return err
+	}
+	// A page from there could leave a service worker in the browser, and be handed a later sign-in.
+	if body.HostPort != 0 && strings.HasSuffix(a.Config().Console.Listen, ":"+strconv.Itoa(int(body.HostPort))) {
+		return fault.Conflict.Of(fault.Errorf("port %d is the console's", body.HostPort).Hintf("choose another HOST_PORT, or any free one with 0:%d", body.Port))
 	}
 	ctx, pass, err := a.admitBeside(r, body.Target, "forward "+strconv.Itoa(int(body.Port)), config.ToolShell)
 	if err != nil {

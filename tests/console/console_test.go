@@ -2,6 +2,7 @@ package console
 
 import (
 	"fmt"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -70,6 +71,18 @@ func TestWhoGetsIn(t *testing.T) {
 	v.Want(http.StatusOK, "/api/sign-out", "{}")
 	v.Want(http.StatusUnauthorized, "/api/live", "")
 	other.Want(http.StatusOK, "/api/live", "")
+}
+
+func TestForwardLeavesTheConsolesPortAlone(t *testing.T) {
+	t.Parallel()
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	harness.Check(t, err)
+	harness.Check(t, free.Close())
+	in := harness.New(t)
+	in.Configure(harness.DefaultAgent + fmt.Sprintf("[console]\nlisten = %q\n", free.Addr()))
+	in.Serve()
+	in.Run("forward", fmt.Sprint(free.Addr().(*net.TCPAddr).Port, ":8000")).WantError(t, "is the console's")
+	in.Forward("8000")
 }
 
 func TestTheRoutesForScripts(t *testing.T) {

@@ -5,15 +5,18 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
 	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
-	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
@@ -182,20 +185,28 @@ func disconnectionsAndABrokenChain(w window, in *harness.Install) {
 	in.Configure("")
 	s := in.Serve()
 	s.Exec(harness.Request{Command: "curl example.com"})
-	w.signIn(in)
-	w.goTo("log")
+
+	// The browser comes through a tunnel, which can drop its connections.
+	link, err := url.Parse(in.ConsoleLink())
+	harness.Check(t, err)
+	var dropped atomic.Bool
+	relay := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: link.Host})
+	relay.ErrorHandler = func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) }
+	tunnel := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if dropped.Load() {
+			panic(http.ErrAbortHandler)
+		}
+		relay.ServeHTTP(w, r)
+	}))
+	t.Cleanup(tunnel.Close)
+	w.open(tunnel.URL + link.RequestURI())
+	w.click("nav a", "Log")
 	w.expect("#records", "curl example.com")
 
-	offline := func(is bool) {
-		_, err := chromedp.Call(w.chromium.ctx, network.EmulateNetworkConditionsByRule, network.EmulateNetworkConditionsByRuleParams{
-			MatchedNetworkConditions: []*network.Conditions{{DownloadThroughput: -1, UploadThroughput: -1, Offline: &is}},
-		})
-		harness.Check(t, err)
-	}
-	offline(true)
+	dropped.Store(true)
 	w.expect("#state", "disconnected")
 	s.Exec(harness.Request{Command: "rm meanwhile"})
-	offline(false)
+	dropped.Store(false)
 	w.expect("#records", "rm meanwhile")
 	w.expect("#state", "live")
 

@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"strings"
 
+	"github.com/chromedp/cdproto/cdp"
 	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 
@@ -34,6 +35,7 @@ decision = "ask"
 const checkedAgent = "[agents.default]\npolicy = 'checked.toml'\nworkspace = 'workspace'\naccess = 'staged'\nlimits.timeout = '2m'\n"
 
 func watchAndStopAProcess(w window, in *harness.Install) {
+	in.Configure(harness.DefaultAgent + "limits.timeout = '2m'\n")
 	in.Serve()
 	id := strings.TrimSpace(in.Run("run", "--detach", "--session", "server", "--", "sh", "-c",
 		`printf '\033[31m%s\033[0m\007\n' "$0"; until [ -e /workspace/go ]; do sleep 0.1; done; echo went-$((1+1)); sleep 600`, markup).WantCode(w.t, 0).Stdout)
@@ -54,6 +56,15 @@ func watchAndStopAProcess(w window, in *harness.Install) {
 	w.click(".process button", "Stop")
 	w.click("dialog button", "Stop")
 	w.expect("#ended", "sleep 600")
+
+	// A command that a client waits for, as a model's are, can be watched and stopped too.
+	waited := in.Start("exec", "--", "sh", "-c", "echo half-$((1+1)); sleep 601")
+	w.expect("#sandboxes", "sleep 601")
+	w.click(".sandbox .process button", "Output")
+	w.expect("#output", "half-2")
+	w.click(".sandbox .process button", "Stop")
+	w.click("dialog button", "Stop")
+	waited.Wait().WantError(w.t, "stopped by")
 	harness.WantAll(w.t, in.Run("audit", "list", "--event", "signal").Stdout, "stop by socket:")
 }
 
@@ -170,7 +181,7 @@ server.serve_forever()
 	if got[0] != "refused" {
 		t.Errorf("the other page got %v", got)
 	}
-	frames, err := chromedp.Call(w.chromium.ctx, page.GetFrameTree, struct{}{})
+	frames, err := chromedp.Call(w.chromium.ctx, page.GetFrameTree, cdp.Empty{})
 	harness.Check(t, err)
 	for _, child := range frames.FrameTree.ChildFrames {
 		if strings.HasPrefix(child.Frame.URL, base) {

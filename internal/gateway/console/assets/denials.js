@@ -10,25 +10,28 @@ import { heading, loading, section } from "/parts.js";
 const lists = { agent: "Agents", rule: "Rules", program: "Programs", person: "People", host: "Hosts" };
 const shortList = 6;
 
+// count passes on the counts. Unless some are shown already, it first passes on what
+// could be counted at once.
+export async function count(page, query, shown, take) {
+  const quick = !shown && (await page.get("denials", query));
+  if (quick) take(quick);
+  page.show();
+  if (!quick || quick.unfinished) take(await page.get("denials", { ...query, patient: "" }));
+}
+
 export default function denials(page) {
   const { params } = page;
   params.since ||= "24h";
   let counts;
-  page.load(async () => {
-    const query = withBothEnds(params);
-    if (!counts) counts = await page.get("denials", query);
-    else counts.stale = true;
-    page.show();
-    if (counts.unfinished || counts.stale) counts = await page.get("denials", { ...query, patient: "" });
-  }, { when: "record" });
+  page.load(() => count(page, withBothEnds(params), counts, (fresh) => (counts = fresh)), { when: "record" });
 
   const rowsOf = (more) => address("log", { ...params, denials: "", since: counts.from, until: counts.to, before: counts.before, ...more });
 
-  function tally(field, { name, count }, most) {
+  function tally(field, { name, count: n }, most) {
     return h("li", { key: name },
-      h("a", { href: rowsOf({ [field]: name }), "data-count": count }, name ? h("code", { title: name }, name) : h("span.muted", `no ${field}`), h("span", number(count))),
+      h("a", { href: rowsOf({ [field]: name }), "data-count": n }, name ? h("code", { title: name }, name) : h("span.muted", `no ${field}`), h("span", number(n))),
       params[field] === undefined && h("a.only", { href: address("denials", { ...params, [field]: name }), "aria-label": `Count only ${name || `those with no ${field}`}` }, "only"),
-      h("meter", { max: most, value: count, "aria-hidden": "true" }));
+      h("meter", { max: most, value: n, "aria-hidden": "true" }));
   }
 
   function list([field, title]) {
@@ -46,8 +49,8 @@ export default function denials(page) {
         h("h2", h("a", { id: "total", href: rowsOf(), "data-count": counts.total }, counted(counts.total, "denial"))),
         h("span.muted", counts.unfinished ? "so far: older records are still being counted…" : `${moment(counts.from)} to ${moment(counts.to)}`)],
       chart(counts, Math.max($("view").clientWidth - 34, 280), rowsOf),
-      h("ul.legend", { id: "legend" }, counts.top.layer.map(({ name, count }) =>
-        h("li", { key: name }, h("a", { href: rowsOf({ layer: name }), "data-layer": name, "data-count": count }, `${name} `, h("b", number(count))))))),
+      h("ul.legend", { id: "legend" }, counts.top.layer.map(({ name, count: n }) =>
+        h("li", { key: name }, h("a", { href: rowsOf({ layer: name }), "data-layer": name, "data-count": n }, `${name} `, h("b", number(n))))))),
       h("div.grid", { key: "lists" }, Object.entries(lists).map(list)),
     ],
   ];

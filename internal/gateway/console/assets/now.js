@@ -3,6 +3,7 @@
 import { confirm, h } from "/dom.js";
 import { act, service } from "/service.js";
 import { address } from "/page.js";
+import { count } from "/denials.js";
 import { withBothEnds } from "/filters.js";
 import { duration, number, size } from "/format.js";
 import { badge, follow, heading, loading, rowList, section, whose } from "/parts.js";
@@ -24,7 +25,7 @@ export default function now(page) {
     moment = next;
   }, { when: "pulse" });
   page.load(async () => (questions = (await page.get("waiting")).questions), { when: "record" });
-  page.load(async () => (today = await page.get("denials", { ...withBothEnds({ since: "today" }), patient: "" })), { when: "record" });
+  page.load(() => count(page, withBothEnds({ since: "today" }), today, (counts) => (today = counts)), { when: "record" });
   const latest = follow(page, () => ({}), 8);
 
   if (watched) {
@@ -68,8 +69,8 @@ export default function now(page) {
       inside.length > 0 && h("ul", inside.map(drawProcess)));
   }
 
-  const tile = (key, count, name, href, tone) => h("a.card.tile", { key, id: `${key}-count`, href, class: count > 0 && tone, "data-count": count },
-    h("b", count === undefined ? "…" : number(count)), name);
+  const tile = (key, n, name, href, tone) => h("a.card.tile", { key, id: `${key}-count`, href, class: n > 0 && tone, "data-count": n },
+    h("b", n === undefined ? "…" : number(n)), name);
 
   page.content = () => {
     const running = moment?.processes.filter((process) => process.running), ended = moment?.processes.filter((process) => !process.running).reverse() ?? [];
@@ -78,7 +79,7 @@ export default function now(page) {
       h("div.tiles", { key: "tiles" },
         tile("waiting", service.waiting, "waiting", "#/waiting", "wait"),
         tile("running", running?.length, "running", "#/now", "good"),
-        tile("denied", today?.total, "denied today", address("log", { denials: "", since: today?.from ?? "today", until: today?.to, before: today?.before }), "bad")),
+        tile("denied", today?.total, today?.unfinished ? "denied today, so far" : "denied today", address("log", { denials: "", since: today?.from ?? "today", until: today?.to, before: today?.before }), "bad")),
       questions.length > 0 && section("asked", h("h2", "Waiting for an answer"), h("ul.items", questions.map((question) =>
         h("li.line", { key: question.id }, h("a.what", { href: "#/waiting" }, h("code", question.address || question.command)), whose(question),
           h("a.button", { href: "#/waiting" }, "Review"))))),
