@@ -86,6 +86,7 @@ func everyCountLeadsToItsRows(w window, in *harness.Install) {
 		}
 	}
 
+	w.click("#top-program summary", "")
 	w.expect("#top-program", `\u202e&x=#`)
 	counted := evaluate[int](w.tab, `+[...document.querySelectorAll("#top-program [data-count]")].find((a) => a.firstChild.textContent === "curl").dataset.count`)
 	w.click("#top-program a", "curl")
@@ -133,11 +134,11 @@ func searchPageAndKeepThePlace(w window, in *harness.Install) {
 	w.expect("#whole", "step-211")
 
 	// The address has the filters, a bad key signs nobody out, and an update keeps the focus.
-	w.goTo("log?denials=&search=" + url.QueryEscape(`odd\u202e '"quoted"'`))
+	w.goTo("log?denials=&search=" + url.QueryEscape(`denied · policy odd\u202e '"quoted"'`))
 	w.expect("#log-note", "1 record")
 	w.chromium.do(chromedp.Reload())
 	w.expect("#log-note", "1 record")
-	w.until(`document.querySelector("#show").value === "denials" && document.querySelector("#search").value.startsWith("odd")`)
+	w.until(`document.querySelector("#show").value === "denials" && document.querySelector("#search").value.includes("odd")`)
 	evaluate[bool](w.tab, `(window.held = document.querySelector(".row a")).focus()`)
 	evaluate[string](w.tab, `location.hash = "#key=bad"`)
 	s.Exec(harness.Request{Argv: []string{"odd\u202e", `"quoted"`, "again"}})

@@ -38,13 +38,13 @@ func watchAndStopAProcess(w window, in *harness.Install) {
 	in.Configure(harness.DefaultAgent + "limits.timeout = '2m'\n")
 	in.Serve()
 	id := strings.TrimSpace(in.Run("run", "--detach", "--session", "server", "--", "sh", "-c",
-		`printf '\033[31m%s\033[0m\007\n' "$0"; until [ -e /workspace/go ]; do sleep 0.1; done; echo went-$((1+1)); sleep 600`, markup).WantCode(w.t, 0).Stdout)
+		`printf '\033[31m%s\033[0m\007\n' "$0"; until [ -e /tmp/go ]; do sleep 0.1; done; echo went-$((1+1)); sleep 600`, markup).WantCode(w.t, 0).Stdout)
 	w.signIn(in)
 	w.expect("#sandboxes", "server", "running", "sleep 600")
 	w.until(`/CPU \d+%\s+memory \d|no cgroup/.test(document.querySelector(".usage").innerText)`)
 	w.click(".process button", "Output")
 	w.expect("#output", markup+`\x07`)
-	in.Write("workspace/go", "")
+	in.Run("exec", "--session", "server", "--", "touch", "/tmp/go").WantCode(w.t, 0)
 	w.expect("#output", "went-2")
 	w.wantNoMarkup()
 	if w.count(".process .danger") > 0 {

@@ -65,8 +65,8 @@ func (q Query) matcher() (*matcher, error) {
 		}
 	}
 	for word := range strings.FieldsSeq(q.Search) {
-		// That is the mark of a text that was cut short.
-		word := bytes.ToLower([]byte(shown(strings.TrimSuffix(word, "…"))))
+		// A page adds these, to mark a cut and to part two words.
+		word := bytes.ToLower([]byte(shown(strings.Trim(word, "…·"))))
 		m.words, m.bits = append(m.words, word), append(m.bits, textBits(word)...)
 	}
 	if !q.Since.IsZero() {

@@ -23,7 +23,7 @@ export default function denials(page) {
   const { params } = page;
   params.since ||= "24h";
   let counts;
-  page.load(() => count(page, withBothEnds(params), counts, (fresh) => (counts = fresh)), { when: "record" });
+  page.load(() => count(page, withBothEnds(params), counts, (fresh) => (counts = fresh)), { when: "record", rest: 1000 });
 
   const rowsOf = (more) => address("log", { ...params, denials: "", since: counts.from, until: counts.to, before: counts.before, ...more });
 
@@ -35,8 +35,9 @@ export default function denials(page) {
   }
 
   function list([field, title]) {
-    const tallies = counts.top[field], draw = (some) => h("ol.tallies", some.map((one) => tally(field, one, tallies[0].count)));
-    if (tallies.every(({ name }) => !name) && (field === "person" || field === "host" || !tallies.length)) return null;
+    const tallies = counts.top[field].filter(({ name }) => name || (field !== "person" && field !== "host"));
+    const draw = (some) => h("ol.tallies", some.map((one) => tally(field, one, tallies[0].count)));
+    if (!tallies.length) return null;
     return section(`top-${field}`, h("h2", title), draw(tallies.slice(0, shortList)),
       tallies.length > shortList && h("details", h("summary", `The next ${tallies.length - shortList}`), draw(tallies.slice(shortList))));
   }

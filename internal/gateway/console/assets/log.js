@@ -16,7 +16,7 @@ export default function log(page) {
   let counts;
   const countable = !params.search && fields.every((name) => params[name] === undefined || countedFields.includes(name));
   if (countable && (params.denials !== undefined || params.layer)) {
-    page.load(async () => (counts = await page.get("denials", { ...query(), patient: "" })), { when: "record" });
+    page.load(async () => (counts = await page.get("denials", { ...query(), patient: "" })), { when: "record", rest: 1000 });
   }
 
   function note() {

@@ -25,7 +25,7 @@ export default function now(page) {
     moment = next;
   }, { when: "pulse" });
   page.load(async () => (questions = (await page.get("waiting")).questions), { when: "record" });
-  page.load(() => count(page, withBothEnds({ since: "today" }), today, (counts) => (today = counts)), { when: "record" });
+  page.load(() => count(page, withBothEnds({ since: "today" }), today, (counts) => (today = counts)), { when: "record", rest: 1000 });
   const latest = follow(page, () => ({}), 8);
 
   if (watched) {

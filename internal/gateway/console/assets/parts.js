@@ -1,6 +1,7 @@
 // What several views show.
 
 import { h, toast } from "/dom.js";
+import { service } from "/service.js";
 import { address } from "/page.js";
 import { clock, day } from "/format.js";
 
@@ -51,9 +52,13 @@ export const rowList = (rows, marked) => h("ol.rows", { key: "rows" }, byDay(row
 // follow keeps the newest rows that match. A search of a long log comes in parts.
 export function follow(page, query, most) {
   const found = { rows: [], next: 0, done: false };
+  let read = 0; // up to this record
   page.load(async () => {
+    const head = service.head.seq;
     if (found.done) {
-      const fresh = await page.get("records", { ...query(), most, after: found.rows[0]?.seq ?? query().after ?? 0, patient: "" });
+      const after = Math.max(read, found.rows[0]?.seq ?? 0, query().after ?? 0);
+      const fresh = await page.get("records", { ...query(), most, after, patient: "" });
+      read = head;
       // A row that has the focus is not pushed off the end.
       const room = document.activeElement.closest(".rows, .steps") ? 5 * most : most;
       const all = fresh.next ? fresh.rows : [...fresh.rows, ...found.rows];
@@ -62,6 +67,7 @@ export function follow(page, query, most) {
     }
     while (!found.done) {
       const part = await page.get("records", { ...query(), most: most - found.rows.length, ...(found.next && { before: found.next }) });
+      if (!found.next) read = head;
       found.rows.push(...part.rows);
       found.next = part.next;
       found.done = !part.unfinished || found.rows.length >= most;
