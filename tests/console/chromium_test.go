@@ -25,7 +25,6 @@ func TestInChromium(t *testing.T) {
 		"now":                                   watchAndStopAProcess,
 		"a connection":                          answerAConnection,
 		"changes":                               applyAndDiscardByFile,
-		"a story":                               tellASessionsStory,
 		"a fix":                                 copyTheFixForADenial,
 		"other pages":                           otherPagesCannotAct,
 		"sizes and themes":                      everyViewFits,

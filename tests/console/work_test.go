@@ -194,5 +194,3 @@ server.serve_forever()
 	w.approve("Approve")
 	asking.Wait().Want(t, 0, "hello\n")
 }
-
-func tellASessionsStory(w window, in *harness.Install) {}

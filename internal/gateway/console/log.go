@@ -33,6 +33,7 @@ type row struct {
 	From    string `json:"from"`
 	ID      string `json:"id"`
 	Parent  string `json:"parent"`
+	Task    string `json:"task"`
 	Status  string `json:"status"`
 	Subject string `json:"subject"`
 	// Cut says that Subject is not whole.
@@ -44,11 +45,13 @@ type row struct {
 	Excerpt string `json:"excerpt"`
 	// More is how many bytes of output Excerpt lacks.
 	More int64 `json:"more"`
+	// Said is a task's prompt or answer, if that was kept.
+	Said string `json:"said"`
 	// Stage and Paths are set for a workspace's record.
 	Stage string `json:"stage"`
 	Paths string `json:"paths"`
 	// Timeline is the query that selects the record's session or, if it has
-	// none, its request.
+	// none, its task or request.
 	Timeline string `json:"timeline"`
 }
 
@@ -59,13 +62,16 @@ func newRow(r audit.Record) row {
 		owner: owner{escape.Line(r.Agent), escape.Line(r.Channel), escape.Line(r.Sender), escape.Line(r.Session), escape.Line(r.Person)},
 		From:  escape.Line(insight.Origin(r)), ID: escape.Line(r.ID), Parent: escape.Line(r.Parent), Status: escape.Line(r.Status),
 		Subject: escape.Line(insight.Shorten(subject, maxRowText)), Cut: len(subject) > maxRowText, Target: escape.Line(index.Target(r)),
-		Outcome: escape.Line(insight.Outcome(r)), Failed: r.ExitCode != nil && *r.ExitCode != 0, Count: max(r.Count, 1),
+		Outcome: escape.Line(insight.Outcome(r)), Failed: r.ExitCode != nil && *r.ExitCode != 0 || r.Status == audit.TaskFailed, Count: max(r.Count, 1),
 		Excerpt: escape.Text(r.Excerpt), More: max(r.OutputBytes-int64(len(r.Excerpt)), 0),
+		Task: escape.Line(r.Task), Said: escape.Text(insight.Shorten(r.Prompt+r.Answer, maxRowText)),
 		Stage: escape.Line(r.Detail["stage"]), Paths: escape.Line(r.Detail["paths"]),
 	}
 	switch {
 	case r.Session != "":
 		made.Timeline = url.Values{"session": {made.Session}, "agent": {made.Agent}, "channel": {made.Channel}, "sender": {made.Sender}}.Encode()
+	case r.Task != "":
+		made.Timeline = url.Values{"task": {made.Task}}.Encode()
 	case r.ID != "":
 		made.Timeline = url.Values{"request": {index.Request.Of(&r)}}.Encode()
 	}

@@ -49,7 +49,7 @@ func (e *entry) take(key, rest string) (_ string, ok bool) {
 	case "hash":
 		e.Hash = text
 		return rest, true
-	case "prev", "writer":
+	case "prev", "writer", "output_hash":
 		return rest, true
 	case "event":
 		e.Event = audit.Event(text)
@@ -96,6 +96,16 @@ func (e *entry) textField(key string) *string {
 		return &e.ApprovedBy
 	case "status":
 		return &e.Status
+	case "task":
+		return &e.Task
+	case "model":
+		return &e.Model
+	case "prompt":
+		return &e.Prompt
+	case "answer":
+		return &e.Answer
+	case "text_hash":
+		return &e.TextHash
 	}
 	return nil
 }
@@ -106,6 +116,12 @@ func (e *entry) takeNumber(key, digits string) (err error) {
 		e.Seq, err = strconv.ParseUint(digits, 10, 63)
 	case "count":
 		e.Count, err = strconv.ParseInt(digits, 10, 64)
+	case "input_tokens":
+		e.InputTokens, err = strconv.ParseInt(digits, 10, 64)
+	case "output_tokens":
+		e.OutputTokens, err = strconv.ParseInt(digits, 10, 64)
+	case "text_bytes":
+		e.TextBytes, err = strconv.ParseInt(digits, 10, 64)
 	case "duration_ms":
 		e.DurationMS, err = strconv.ParseFloat(digits, 64)
 	case "exit_code":
@@ -260,12 +276,13 @@ const (
 	Session
 	ID
 	Request // the id of a command, which its children share
+	Task
 	fields
 
 	counted = Channel
 )
 
-var fieldNames = [fields]string{"layer", "rule", "program", "agent", "person", "host", "event", "channel", "sender", "session", "id", "request"}
+var fieldNames = [fields]string{"layer", "rule", "program", "agent", "person", "host", "event", "channel", "sender", "session", "id", "request", "task"}
 
 func (f Field) String() string { return fieldNames[f] }
 
@@ -310,6 +327,8 @@ func (f Field) Of(r *audit.Record) string {
 		value = r.Session
 	case ID:
 		value = r.ID
+	case Task:
+		value = r.Task
 	case Request:
 		value, _, _ = strings.Cut(r.ID, ".")
 	}

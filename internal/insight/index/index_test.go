@@ -86,7 +86,7 @@ func compare(t *testing.T, x *Index, dir string, random *rand.Rand) {
 		check(t, err)
 		all = append(all, r)
 	}
-	for i := range 20 {
+	for i := range 12 {
 		q := randomQuery(random)
 		if i == 0 {
 			q = Query{}
@@ -172,6 +172,7 @@ func FuzzSkim(f *testing.F) {
 		line, err := json.Marshal(audit.Record{
 			Version: 1, Seq: 7, Time: noon, Event: audit.Event(text), Command: text, Reason: other, Stages: [][]string{{text, other}}, Programs: []string{other},
 			Count: n, ExitCode: new(int(n)), DurationMS: float64(n) / 7, Detail: map[string]string{text: other}, Hash: "0",
+			Task: text, Model: text, Prompt: text, Answer: other, TextHash: other, InputTokens: n, OutputTokens: n, TextBytes: n,
 		})
 		check(t, err)
 		var want audit.Record

@@ -11,8 +11,10 @@ const pageSize = 200;
 // The records of these events, with one id, are one step.
 const stagesOfAStep = new Set(["approval", "started", "result", "interrupted", "declined"]);
 
-// tree puts each program under the one that started it, and whatever else a command did
-// under that command.
+const taskSteps = { started: "task", model_call: "model", answered: "answer" };
+
+// tree puts all that a task did under it, each program under the one that started it, and
+// whatever else a command did under that command.
 function tree(rows) {
   const roots = [], byID = new Map();
   for (const row of rows.toReversed()) {
@@ -22,24 +24,25 @@ function tree(rows) {
       continue;
     }
     const step = { rows: [row], below: [] };
-    if (row.id && !own) byID.set(row.id, step);
-    ((own ?? byID.get(row.parent))?.below ?? roots).push(step);
+    ((own ?? byID.get(row.parent) ?? byID.get(row.task))?.below ?? roots).push(step);
+    if (row.id && !own && (row.event !== "task" || row.status === "started")) byID.set(row.id, step);
   }
   return roots;
 }
 
 function drawStep({ rows, below }) {
-  const first = rows[0], last = rows.at(-1), subject = first.target || first.subject;
+  const first = rows[0], last = rows.at(-1), subject = first.target || (!first.said && first.subject);
   const runs = last.event === "started", ran = rows.some((row) => row.event === "started") && !last.layer;
   const said = rows.filter((row) => row === last || row.event === "started").map((row) => row.outcome);
   // Each record repeats the rule.
   const outcome = said.map((text, i) => (i < said.length - 1 ? text.replace(/ \[[^\]]*\]$/, "") : text)).join(", ");
   return h("li.step", { key: first.seq, class: last.layer ? "bad" : last.failed ? "wait" : ran && "good" },
     h("div.line", timeOf(first),
-      ran ? badge(runs ? "started" : last.failed ? "failed" : "ran", last.failed ? "wait" : "good") : eventBadge(last),
+      ran ? badge(runs ? "started" : last.failed ? "failed" : "ran", last.failed ? "wait" : "good") : first.event === "task" ? badge(taskSteps[first.status] ?? first.status, "model") : eventBadge(last),
       h("a.what", { href: `#/record/${last.seq}` }, subject && h("code", subject), first.cut && h("span.cut", "cut here"), h("span.muted", outcome))),
+    first.said && h("p.said", first.said),
     last.paths && h("p.files", h("code", last.paths)),
-    last.excerpt && h("pre.output", last.excerpt, last.more > 0 && h("a.cut", { href: `#/record/${last.seq}` }, `cut here: ${size(last.more)} more`)),
+    last.excerpt && h("pre.output", last.excerpt, last.more > 0 && h("a.cut", { href: `#/record/${last.seq}` }, `cut here: it printed ${size(last.more)} more`)),
     below.length > 0 && h("ol", below.map(drawStep)));
 }
 
