@@ -128,8 +128,10 @@ func (l *Log) append(r Record) (number uint64, err error) {
 		return 0, errors.New("an audit record needs an event")
 	}
 	r = clean(r, l.options.Redact, l.options.RedactWords)
+	output := l.keepOutput(&r)
+	defer output.discard()
 	err = l.change(func() error {
-		err := l.write(r)
+		err := l.writeWith(r, &output)
 		number = l.written
 		return err
 	})

@@ -135,6 +135,9 @@ type Record struct {
 	// kept, and KeptBytes its size.
 	OutputHash string `json:"output_hash,omitempty"`
 	KeptBytes  int64  `json:"kept_bytes,omitempty"`
+	// Streams, which must be redacted already, is what the log is to put in that file.
+	// ReadOutput gives it back.
+	Streams []Stream `json:"-"`
 
 	// These are for a task's records. TextBytes and TextHash describe its prompt or
 	// its answer, whether or not that is kept.

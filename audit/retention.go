@@ -73,6 +73,10 @@ func (l *Log) remove(expired []segment, last link) error {
 		return err
 	}
 	for _, s := range expired {
+		// Its output goes first, or a crash would leave that for ever.
+		if err := os.RemoveAll(s.outputs()); err != nil {
+			return err
+		}
 		if err := os.Remove(s.path); err != nil {
 			return err
 		}

@@ -21,7 +21,7 @@ func init() { verbs = append(verbs, newAuditCommand) }
 func newAuditCommand(a *app) *cobra.Command {
 	log := &auditLog{app: a}
 	cmd := group("audit", "Read, verify and export the record",
-		newAuditListCommand(log), newAuditShowCommand(log), newAuditDenialsCommand(log), newAuditExportCommand(log),
+		newAuditListCommand(log), newAuditShowCommand(log), newAuditOutputCommand(log), newAuditDenialsCommand(log), newAuditExportCommand(log),
 		newAuditVerifyCommand(log), newAuditCheckpointCommand(log), newAuditKeyCommand(log))
 	cmd.PersistentFlags().StringVar(&log.dir, "dir", "", "read the log in `FOLDER`, such as a copy, and not through the service")
 	return cmd

@@ -81,6 +81,8 @@ type Service struct {
 type Audit struct {
 	SegmentSize Size     `toml:"segment_size"`
 	Retention   Duration `toml:"retention"`
+	// KeepOutput is the most that is kept of each of a command's streams.
+	KeepOutput Size `toml:"keep_output"`
 }
 
 // Console configures the read-only web page.
@@ -115,6 +117,9 @@ func (c *Config) resolve(l *loader) error {
 		if err := oneOf("require", layer, "landlock", "cgroup"); err != nil {
 			return err
 		}
+	}
+	if most := Size(64 << 20); c.Audit.KeepOutput > most {
+		return fault.Errorf("audit.keep_output cannot be %v", c.Audit.KeepOutput).Hintf("use up to %v: it is held in memory while a command runs", most)
 	}
 	if c.CDIDirs == nil {
 		c.CDIDirs = []string{"/etc/cdi", "/var/run/cdi"}

@@ -273,6 +273,7 @@ func (a *attempt) finish(result Result, outcome audit.Record) Result {
 	r.Event, r.Status, r.Reason = audit.EventResult, string(result.Status), cmp.Or(result.Reason, outcome.Reason)
 	r.ExitCode, r.DurationMS = &result.ExitCode, result.DurationMS
 	r.OutputBytes, r.Excerpt, r.Layer, r.Inferred = outcome.OutputBytes, outcome.Excerpt, outcome.Layer, outcome.Inferred
+	r.ExcerptCut, r.StderrBytes, r.StdinBytes, r.Streams = outcome.ExcerptCut, outcome.StderrBytes, outcome.StdinBytes, outcome.Streams
 	r.Stages, r.Programs, r.Approver = nil, nil, ""
 	if a.box != nil && a.box.HideWarning() != "" {
 		r.Detail = map[string]string{"hidden": a.box.HideWarning()}

@@ -34,6 +34,8 @@ type Options struct {
 	Log Recorder
 	// Redact removes known secrets from a text.
 	Redact func(string) string
+	// RedactLong does the same for output that is kept. The default is Redact.
+	RedactLong func(string) string
 	// Pooled keeps unused sandboxes ready, as a service does.
 	Pooled bool
 	// Egress may be nil if no agent has rules. The Pipeline closes it.
@@ -70,6 +72,9 @@ type Pipeline struct {
 func New(cfg *config.Config, options Options) *Pipeline {
 	if options.Egress == nil {
 		options.Egress = noEgress{}
+	}
+	if options.RedactLong == nil {
+		options.RedactLong = options.Redact
 	}
 	p := &Pipeline{
 		options: options, runner: options.Runner,

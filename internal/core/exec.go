@@ -165,9 +165,9 @@ func (a *attempt) run(ctx context.Context, req Request, process *Process, agent 
 	if req.OnStart != nil {
 		req.OnStart()
 	}
-	var output sample
+	output := sample{keep: int(a.p.Config().Audit.KeepOutput)}
 	command := runner.Command{
-		Stdin:    req.Stdin,
+		Stdin:    output.watchInput(req),
 		Stdout:   sampleWriter{sample: &output, to: req.Stdout},
 		Stderr:   sampleWriter{sample: &output, to: req.Stderr, stderr: true},
 		Terminal: req.Terminal, Dir: req.Dir, Env: req.Env, Timeout: req.Timeout, Name: a.record.ID,
@@ -190,7 +190,7 @@ func (a *attempt) run(ctx context.Context, req Request, process *Process, agent 
 	ran, err := process.run(ctx, a, command)
 	elapsed, refusal := time.Since(start), a.children.finish()
 
-	outcome := audit.Record{OutputBytes: output.size, Excerpt: output.excerpt(a.p.options.Redact)}
+	outcome := output.outcome(a.p.options)
 	var result Result
 	switch missing, isMissing := errors.AsType[*runner.NotFoundError](err); {
 	case isMissing:

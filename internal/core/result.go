@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/kept"
 )
 
 // Status says how a request ended.
@@ -100,9 +101,13 @@ const (
 
 // A sample watches a command's output go by, for its record.
 type sample struct {
-	size             int64
+	size, errSize    int64
 	head             []byte // of both streams
 	outTail, errTail tail
+	// keep is the most of each stream that is kept beside the record.
+	keep           int
+	stdout, stderr *kept.Buffer
+	stdin          *fed
 }
 
 // A tail keeps at least the last tailSize bytes of a stream.
@@ -127,20 +132,20 @@ func (w sampleWriter) Write(p []byte) (int, error) {
 	s := w.sample
 	s.size += int64(len(p))
 	s.head = append(s.head, p[:min(len(p), sampleSize-len(s.head))]...)
+	if s.size > excerptSize && s.keep > 0 && s.stdout == nil {
+		s.beginKeeping()
+	}
+	last, buffer := &s.outTail, s.stdout
 	if w.stderr {
-		s.errTail.add(p)
-	} else {
-		s.outTail.add(p)
+		last, buffer, s.errSize = &s.errTail, s.stderr, s.errSize+int64(len(p))
+	}
+	if last.add(p); buffer != nil {
+		buffer.Add(p)
 	}
 	if w.to == nil {
 		return len(p), nil
 	}
 	return w.to.Write(p)
-}
-
-func (s *sample) excerpt(redact func(string) string) string {
-	text := redact(string(s.head))
-	return strings.ToValidUTF8(text[:min(len(text), excerptSize)], "")
 }
 
 // mentions reports whether the end of either stream has a text.

@@ -41,9 +41,13 @@ func (r *redactor) learn(cfg *config.Config) {
 	}
 }
 
-func (r *redactor) redact(text string) string {
+func (r *redactor) redact(text string) string { return redact.Text(r.known(text)) }
+
+func (r *redactor) redactLong(text string) string { return redact.Long(r.known(text)) }
+
+func (r *redactor) known(text string) string {
 	if replacer := r.replacer.Load(); replacer != nil {
-		text = replacer.Replace(text)
+		return replacer.Replace(text)
 	}
-	return redact.Text(text)
+	return text
 }

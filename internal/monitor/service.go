@@ -39,7 +39,7 @@ func newParts(work context.Context, cfg *config.Config, version string, roles br
 	c.log.follow(cfg)
 	db := store.New(filepath.Join(cfg.StateDir, store.FileName))
 	proxy := keeper.New(cfg.StateDir, work != nil, db, c.log.Append)
-	options := core.Options{Log: c.log, Redact: c.redactor.redact, Pooled: work != nil, Egress: proxy}
+	options := core.Options{Log: c.log, Redact: c.redactor.redact, RedactLong: c.redactor.redactLong, Pooled: work != nil, Egress: proxy}
 	if apart != nil {
 		options.Runner = apart
 	}

@@ -127,6 +127,7 @@ func (a *API) Routes() api.Routes {
 
 		"POST /v1/audit/list":       a.atHostTrust(a.listRecords),
 		"POST /v1/audit/summary":    a.atHostTrust(a.summarizeDenials),
+		"POST /v1/audit/output":     a.atHostTrust(a.keptOutput),
 		"POST /v1/audit/verify":     a.atHostTrust(a.verifyLog),
 		"POST /v1/audit/checkpoint": a.atHostTrust(a.checkpoint),
 	})

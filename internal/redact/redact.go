@@ -33,15 +33,22 @@ type shape struct {
 	pattern func() *regexp.Regexp
 	// mask returns what is recorded for a group.
 	mask func(string) string
+	// reach is how many bytes past the line of a cue Long looks.
+	reach int
+}
+
+func (s shape) reaching(bytes int) shape {
+	s.reach = bytes
+	return s
 }
 
 func newShape(cues string, mask func(string) string, pattern string) shape {
-	return shape{strings.Fields(cues), sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) }), mask}
+	return shape{strings.Fields(cues), sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) }), mask, 0}
 }
 
 var shapes = sync.OnceValue(func() []shape {
 	return []shape{
-		newShape("-----begin", maskKeyBlock, `-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----((?:[\w+/=\s\\:,]|-\w)*)`),
+		newShape("-----begin", maskKeyBlock, `-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----((?:[\w+/=\s\\:,]|-\w)*)`).reaching(64 << 10),
 		newShape("ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- sk- k_live_ k_test_ xox xapp- akia asia aiza hf_ npm_ pypi- eyj", maskValue,
 			`(?:\b|\\[nrt])(gh[pousr]_[A-Za-z0-9]{20,}|github_pat_\w{20,}|(?:glpat|sk)-[\w-]{20,}|[sr]k_(?:live|test)_[A-Za-z0-9]{16,}|`+
 				`(?:xox[a-z]|xapp)-[A-Za-z0-9-]{10,}|A[KS]IA[A-Z0-9]{16}\b|AIza[\w-]{35,}|(?:hf|npm)_[A-Za-z0-9]{30,}|pypi-[\w-]{50,}|`+
@@ -59,7 +66,7 @@ var shapes = sync.OnceValue(func() []shape {
 		// The user's part ends where the host could begin, so no host is hidden.
 		newShape("@", maskUserinfo, `://([^\s/?#\\"']+)@`),
 		// To other programs, -u a:b is an owner or a remote path.
-		newShape("curl", maskLogins, `\bcurl\b((?s).*)`),
+		newShape("curl", maskLogins, `\bcurl\b((?s).*)`).reaching(2 << 10),
 	}
 })
 

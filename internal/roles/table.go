@@ -93,6 +93,7 @@ var table = sync.OnceValue(func() map[string]rights {
 
 		"POST /v1/audit/list":       work | read,
 		"POST /v1/audit/summary":    work | read,
+		"POST /v1/audit/output":     work | read,
 		"POST /v1/audit/verify":     read,
 		"POST /v1/audit/checkpoint": read,
 	}

@@ -37,6 +37,7 @@ func classes() map[string]class {
 		{ordered(amount), `Limits.timeout Limits.memory Limits.pids Limits.cpus Limits.output Limits.tmp Limits.stage
 			Limits.home Agent.max_steps Service.max_sessions Service.max_queue Gates.rate Gates.max_chars`},
 		{ordered(forgetfulness), "Audit.retention"},
+		{ordered(func(v reflect.Value) float64 { return -amount(v) }), "Audit.keep_output"},
 		// These steer a model or tune the service. What a model then proposes is
 		// checked as before.
 		{(*comparer).neutral, `Model.name Model.protocol Model.max_tokens Model.context Model.timeout Model.reasoning_effort
