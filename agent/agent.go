@@ -5,7 +5,10 @@
 // the [Tool] values that it was given.
 package agent
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // Defaults for the zero fields of an [Agent].
 const (
@@ -46,6 +49,20 @@ type Task struct {
 	// OnUnknownTool is told of a call to a tool that the agent lacks. An error
 	// ends the task.
 	OnUnknownTool func(Call) error
+	// OnModelCall is told of each request to the model once it has ended, before
+	// any tool is called. An error ends the task.
+	OnModelCall func(ModelCall) error
+}
+
+// ModelCall is one request to the model.
+type ModelCall struct {
+	// InputTokens and OutputTokens are the server's counts, and zero if it gave none.
+	InputTokens, OutputTokens int
+	Took                      time.Duration
+	// Calls are those that the reply asks for.
+	Calls []Call
+	// Err says why there is no usable reply. The loop may try again.
+	Err error
 }
 
 // Result is the outcome of a task.

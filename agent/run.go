@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"agent-supervisor/internal/fault"
 )
@@ -50,6 +51,9 @@ func newRun(a *Agent, task Task) *run {
 	}
 	if task.OnUnknownTool == nil {
 		task.OnUnknownTool = func(Call) error { return nil }
+	}
+	if task.OnModelCall == nil {
+		task.OnModelCall = func(ModelCall) error { return nil }
 	}
 	r := &run{
 		Task: task, agent: a, model: a.Model.withDefaults(), dialect: dialectOf(a.Model.Name), tools: newToolbox(a.Tools),
@@ -143,14 +147,19 @@ func (r *run) ask(ctx context.Context) (Message, error) {
 	r.OnEvent(Event{Kind: Waiting})
 	stray := strayReader{tools: r.tools, earlier: slices.Concat(r.History, r.messages), insists: r.nudged || r.stopped != nil}
 	reader := newReplyReader(r.model.Protocol == ProtocolText, stray, r.speaker(), func() { r.OnEvent(Event{Kind: Thinking}) })
+	start := time.Now()
 	got, err := r.model.stream(ctx, request, reader.add)
 	if err == nil {
 		err = r.window.count(got)
 	}
-	if err != nil {
-		return Message{}, err
+	var reply Message
+	if err == nil {
+		reply, err = reader.message(r.model)
 	}
-	return reader.message(r.model)
+	if stop := r.OnModelCall(ModelCall{got.promptTokens, got.replyTokens, time.Since(start), reply.Calls, err}); stop != nil {
+		return Message{}, stop
+	}
+	return reply, err
 }
 
 // speaker returns the sink for one reply's text, which starts a new paragraph

@@ -27,6 +27,7 @@ const (
 // A receipt is what a server says about a reply.
 type receipt struct {
 	promptTokens int
+	replyTokens  int
 	ollama       bool
 }
 
@@ -53,7 +54,7 @@ func (m Model) stream(ctx context.Context, request wireRequest, add func(choice)
 		} else if err != nil {
 			return got, cmp.Or(m.interrupted(ctx, err), m.broken(err, blank))
 		}
-		got = receipt{cmp.Or(c.Usage.PromptTokens, got.promptTokens), got.ollama || c.Fingerprint == "fp_ollama"}
+		got = receipt{cmp.Or(c.Usage.PromptTokens, got.promptTokens), cmp.Or(c.Usage.CompletionTokens, got.replyTokens), got.ollama || c.Fingerprint == "fp_ollama"}
 		if len(c.Choices) == 0 || finished {
 			continue
 		}

@@ -93,7 +93,8 @@ func (t *thought) add(piece thought) {
 type chunk struct {
 	Choices []choice `json:"choices"`
 	Usage   struct {
-		PromptTokens int `json:"prompt_tokens"`
+		PromptTokens     int `json:"prompt_tokens"`
+		CompletionTokens int `json:"completion_tokens"`
 	} `json:"usage"`
 	Fingerprint string `json:"system_fingerprint"`
 }

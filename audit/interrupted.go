@@ -50,10 +50,10 @@ func (w *writer) announce(dir string, from uint64) error {
 }
 
 func (w *writer) track(r *Record) {
-	switch r.Event {
-	case EventStarted:
+	switch {
+	case r.opens():
 		w.running[r.ID] = r.Seq
-	case EventResult:
+	case r.closes():
 		delete(w.running, r.ID)
 	}
 }
@@ -164,9 +164,9 @@ func unfinished(dir, writer string, from uint64) ([]Record, error) {
 		case errors.Is(err, ErrDamaged):
 		case err != nil:
 			return nil, err
-		case r.Event == EventStarted && r.Writer == writer:
+		case r.opens() && r.Writer == writer:
 			open[r.ID] = r
-		case r.Event == EventResult, r.Event == EventInterrupted:
+		case r.closes():
 			delete(open, r.ID)
 		}
 	}
@@ -174,11 +174,15 @@ func unfinished(dir, writer string, from uint64) ([]Record, error) {
 }
 
 func interruption(started Record) Record {
-	return Record{
+	r := Record{
 		Event: EventInterrupted, ID: started.ID, Parent: started.Parent,
 		Agent: started.Agent, Channel: started.Channel, Sender: started.Sender,
 		Session: started.Session, Trust: started.Trust, Person: started.Person, Task: started.Task,
 		Tool: started.Tool, Command: started.Command, Rule: started.Rule, Policy: started.Policy,
 		Reason: fmt.Sprintf("the supervisor stopped before it recorded a result for record %d", started.Seq),
 	}
+	if started.Event == EventTask {
+		r.Event, r.Status, r.Model = EventTask, TaskInterrupted, started.Model
+	}
+	return r
 }

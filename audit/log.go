@@ -171,7 +171,7 @@ func (l *Log) write(r Record) error {
 		r.Time = time.Now()
 	}
 	r.Time = r.Time.UTC()
-	if r.Event == EventStarted {
+	if r.opens() {
 		if err := l.writer.announce(l.dir, l.head.seq+1); err != nil {
 			return err
 		}

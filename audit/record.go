@@ -53,6 +53,8 @@ const (
 	TaskAnswered = "answered"
 	TaskDeclined = "declined" // a person said no to one of its commands
 	TaskFailed   = "failed"
+	// TaskInterrupted is added by the next to open the log, if the supervisor died first.
+	TaskInterrupted = "interrupted"
 )
 
 // Layer names what refused a request.
@@ -167,6 +169,15 @@ type Record struct {
 
 // Denial reports whether the record is a refusal.
 func (r Record) Denial() bool { return r.Layer != "" }
+
+// opens reports whether a later record with the same ID is due, and closes whether this is one.
+func (r Record) opens() bool {
+	return r.Event == EventStarted || r.Event == EventTask && r.Status == TaskStarted
+}
+
+func (r Record) closes() bool {
+	return r.Event == EventResult || r.Event == EventInterrupted || r.Event == EventTask && r.Status != TaskStarted && r.Status != TaskCall
+}
 
 // Limits on what is stored. With JSON's worst escaping, six bytes for one,
 // they add up to less than maxLine.

@@ -9,9 +9,10 @@ import (
 func newAuditShowCommand(log *auditLog) *cobra.Command {
 	return &cobra.Command{
 		Use:   "show ID",
-		Short: "Show a command with every program that it started",
+		Short: "Show a task or a command, with all that it started",
 		Long: `Show a command or a checked child, and below it the programs that it started,
-each with its decision and exit code. ID is a record's id, or its SEQ in audit list.
+each with its decision and exit code. For a task, show its prompt, each call of the
+model, its commands and its answer. ID is a record's id, or its SEQ in audit list.
 With --json, print all of their records.`,
 		Example: `  supervisor audit show q3zk7dwm2xv5hb4c
   supervisor audit show 1042 --json`,

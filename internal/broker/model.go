@@ -33,9 +33,21 @@ func inModelProcess[In, Event, Out any](ctx context.Context, b *Broker, m link.M
 
 // Ask runs a task of the socket's. The model process gets a ticket for it, and the
 // approver stays here.
-func (b *Broker) Ask(ctx context.Context, pass *core.Pass, approver approval.Approver, task api.Task, onEvent func(api.Event)) (api.Answer, error) {
+func (b *Broker) Ask(ctx context.Context, pass *core.Pass, approver approval.Approver, task api.Task, onEvent func(api.Event)) (answer api.Answer, err error) {
+	told, err := b.beginStory(pass.Caller, task.Text)
+	if err != nil {
+		return answer, err
+	}
+	defer func() { told.end(calls.OutcomeOf(answer, err)) }()
 	issued, withdraw := b.modelDesk.issue(ctx, pass, approver)
 	defer withdraw()
+	// From before the model process has the ticket, so that none of its commands can pass for a person's.
+	t, done, err := b.modelDesk.use(issued.Ticket)
+	if err != nil {
+		return answer, err
+	}
+	t.tell(told, true)
+	done()
 	return inModelProcess(ctx, b, calls.Ask, calls.Job{Pass: issued, Task: task}, onEvent)
 }
 

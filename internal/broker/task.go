@@ -28,15 +28,27 @@ type task struct {
 	release, endTurn func()
 }
 
-func (d *desk) begin(ctx context.Context, t *ticket, ownHistory bool) (brief calls.Brief, err error) {
+func (d *desk) begin(ctx context.Context, t *ticket, opening calls.Opening) (brief calls.Brief, err error) {
 	t.mu.Lock()
-	again := t.begun
+	again, told := t.begun, t.story
 	t.begun = true
 	t.mu.Unlock()
 	if again {
 		return brief, fault.Forbidden.Of(errors.New("a request has one task"))
 	}
-	caller, release, err := d.pipeline.Hold(t.pass.Caller)
+	if told == nil {
+		if told, err = d.beginStory(t.pass.Caller, opening.Prompt); err != nil {
+			return brief, err
+		}
+		t.tell(told, false)
+	}
+	defer func() {
+		if err != nil {
+			told.end(failure(err))
+		}
+	}()
+	ownHistory := opening.OwnHistory
+	caller, release, err := d.pipeline.Hold(told.caller)
 	if err != nil {
 		return brief, err
 	}
@@ -111,8 +123,16 @@ func withKey(m config.Model) (model calls.Model, err error) {
 }
 
 // end keeps what was done even if the task then failed or was stopped.
-func (d *desk) end(ctx context.Context, t *ticket, messages json.RawMessage) (calls.None, error) {
-	return calls.None{}, d.endTask(context.WithoutCancel(ctx), t, messages)
+func (d *desk) end(ctx context.Context, t *ticket, ending calls.Ending) (calls.None, error) {
+	if told, firstHand := t.told(); !firstHand {
+		told.end(ending.Outcome)
+	}
+	return calls.None{}, d.endTask(context.WithoutCancel(ctx), t, ending.Messages)
+}
+
+func (*desk) called(_ context.Context, t *ticket, call calls.ModelCall) (calls.None, error) {
+	told, _ := t.told()
+	return calls.None{}, told.called(call)
 }
 
 func (d *desk) endTask(ctx context.Context, t *ticket, messages json.RawMessage) error {

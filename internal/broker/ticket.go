@@ -37,6 +37,22 @@ type ticket struct {
 	caller who.Caller // in a task, it names the session that is held
 	task   *task
 	begun  bool
+	story  *story
+	// firstHand says that the monitor sees the prompt and the answer itself.
+	firstHand bool
+}
+
+// tell makes all that is done under the ticket a part of a task.
+func (t *ticket) tell(s *story, firstHand bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.caller, t.story, t.firstHand = s.caller, s, firstHand
+}
+
+func (t *ticket) told() (_ *story, firstHand bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.story, t.firstHand
 }
 
 func newDesk(b *Broker) *desk { return &desk{Broker: b, tickets: map[calls.Ticket]*ticket{}} }
@@ -54,6 +70,9 @@ func (d *desk) issue(ctx context.Context, pass *core.Pass, approver approval.App
 		t.withdrawn = true
 		d.mu.Unlock()
 		t.calls.Wait()
+		if told, firstHand := t.told(); !firstHand {
+			told.end(failure(context.Cause(ctx)))
+		}
 		_ = d.endTask(context.WithoutCancel(ctx), t, nil) // nobody is left to tell
 		d.mu.Lock()
 		defer d.mu.Unlock()
@@ -119,7 +138,7 @@ func withTicket[In, Out any](d *desk, m link.Method[calls.For[In], calls.None, O
 // handlers is all that a task can ask.
 func (d *desk) handlers() []link.Handler {
 	return []link.Handler{
-		withTicket(d, calls.Begin, d.begin), withTicket(d, calls.End, d.end), withTicket(d, calls.Reset, d.reset),
+		withTicket(d, calls.Begin, d.begin), withTicket(d, calls.Called, d.called), withTicket(d, calls.End, d.end), withTicket(d, calls.Reset, d.reset),
 		withTicket(d, calls.Attach, d.attach), withTicket(d, calls.Note, d.note), withTicket(d, calls.Lacks, d.lacks),
 		calls.Exec.StreamHandler(d.exec), withTicket(d, calls.HostStatus, d.hostStatus), withTicket(d, calls.Remember, d.remember),
 		withTicket(d, calls.ListFiles, d.listFiles), withTicket(d, calls.ReadFile, d.readFile), withTicket(d, calls.WriteFile, d.writeFile),

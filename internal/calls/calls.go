@@ -40,10 +40,12 @@ type For[T any] struct {
 
 // What a task asks of the monitor.
 var (
-	// Begin waits for the session's earlier tasks. Its body says that the client keeps the conversation.
-	Begin = link.Method[For[bool], None, Brief]{Name: "begin", Limit: large}
-	// End stores the task's messages, if any, and lets the next task begin.
-	End = link.Method[For[json.RawMessage], None, None]{Name: "end", Limit: large}
+	// Begin records the task, and waits for the session's earlier ones.
+	Begin = link.Method[For[Opening], None, Brief]{Name: "begin", Limit: large}
+	// Called records one call of the task's model.
+	Called = link.Method[For[ModelCall], None, None]{Name: "called"}
+	// End records the outcome, stores the task's messages, if any, and lets the next task begin.
+	End = link.Method[For[Ending], None, None]{Name: "end", Limit: large}
 	// Reset forgets the session's conversation and ends its sandbox.
 	Reset = link.Method[For[None], None, None]{Name: "reset"}
 	// Attach returns the file's path in the sandbox.
@@ -88,6 +90,41 @@ type ToolJob struct {
 	Agent Agent
 	// Arguments is JSON, as the model wrote it.
 	Name, Arguments string
+}
+
+// Opening is how a task begins.
+type Opening struct {
+	Prompt string
+	// OwnHistory says that the client keeps the conversation.
+	OwnHistory bool
+}
+
+// ModelCall is one request to a model's server, as the server counted it.
+type ModelCall struct {
+	InputTokens, OutputTokens int64
+	Took                      time.Duration
+	// Tools names those that the reply asks for.
+	Tools, Failure string
+}
+
+// Outcome is how a task ended.
+type Outcome struct {
+	Answer, Failure string
+	Declined        bool
+}
+
+// OutcomeOf returns the outcome of a task that gave these.
+func OutcomeOf(answer api.Answer, err error) Outcome {
+	if err != nil {
+		return Outcome{Failure: err.Error()}
+	}
+	return Outcome{Answer: answer.Answer, Declined: answer.Declined}
+}
+
+// Ending is an Outcome, with what the task adds to its conversation.
+type Ending struct {
+	Outcome  Outcome
+	Messages json.RawMessage `json:",omitempty"`
 }
 
 // Brief is all that the model loop needs for a task.

@@ -83,6 +83,8 @@ type Audit struct {
 	Retention   Duration `toml:"retention"`
 	// KeepOutput is the most that is kept of each of a command's streams.
 	KeepOutput Size `toml:"keep_output"`
+	// KeepPrompts keeps the text of tasks and answers, and not just their size and hash.
+	KeepPrompts bool `toml:"keep_prompts"`
 }
 
 // Console configures the read-only web page.

@@ -23,6 +23,10 @@ const starterHead = `# agent-supervisor. Every key is optional, and relative pat
 url = "http://localhost:11434/v1"
 name = "qwen3:8b"
 
+[audit]
+keep_output = "1MiB"   # of each command's stdout, stderr and stdin
+keep_prompts = true    # the text of each task and its answer
+
 [agents.default]
 `
 

@@ -10,6 +10,9 @@ import (
 	"agent-supervisor/internal/kept"
 )
 
+// RedactLong removes known secrets from a text of any length.
+func (p *Pipeline) RedactLong(text string) string { return p.options.RedactLong(text) }
+
 // beginKeeping is put off until the excerpt cannot hold the output, so that most
 // commands pay nothing. Until then the tails hold all of it.
 func (s *sample) beginKeeping() {

@@ -24,8 +24,8 @@ type Reply struct {
 	Calls []Call
 	// Finish replaces the finish reason, "stop" or "tool_calls".
 	Finish string
-	// PromptTokens is the count that follows the reply.
-	PromptTokens int
+	// PromptTokens and CompletionTokens are the counts that follow the reply.
+	PromptTokens, CompletionTokens int
 	// Cut ends the stream without a finish reason.
 	Cut bool
 	// Status, if set, makes the reply an HTTP error with Text as its message.
@@ -83,7 +83,8 @@ func (reply Reply) write(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	send(w, `{}`, quote(cmp.Or(reply.Finish, finish)))
-	_, _ = fmt.Fprintf(w, "data: {\"choices\":[],\"usage\":{\"prompt_tokens\":%d}}\n\ndata: [DONE]\n\n", reply.PromptTokens)
+	_, _ = fmt.Fprintf(w, "data: {\"choices\":[],\"usage\":{\"prompt_tokens\":%d,\"completion_tokens\":%d}}\n\ndata: [DONE]\n\n",
+		reply.PromptTokens, reply.CompletionTokens)
 }
 
 func sendWords(w http.ResponseWriter, field, text string) {

@@ -48,6 +48,9 @@ func describe(r audit.Record) string {
 
 // Subject is what a record is about: its command or its tool.
 func Subject(r audit.Record) string {
+	if r.Event == audit.EventTask {
+		return taskSubject(r)
+	}
 	if r.Tool == "shell" || strings.HasPrefix(r.Command, r.Tool+" ") {
 		return cmp.Or(r.Command, r.Tool)
 	}
@@ -63,6 +66,8 @@ func Outcome(r audit.Record) string {
 		outcome, reason = "approved by "+r.Approver, ""
 	case r.Event == audit.EventStarted:
 		outcome, reason = "allowed", ""
+	case r.Event == audit.EventTask:
+		outcome = taskOutcome(r)
 	case r.Event == audit.EventSignal:
 		outcome = r.Status + " by " + r.Approver
 	case r.Event == audit.EventApproval && r.Approver != "":

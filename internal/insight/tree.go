@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"iter"
-	"strconv"
 	"strings"
 
 	"agent-supervisor/audit"
@@ -13,17 +12,12 @@ import (
 	"agent-supervisor/internal/fault"
 )
 
-// below yields the records of one request or child, and of all that it started.
+// below yields the records of one task, request or child, and of all that it started.
 // A number in place of the id stands for the id of that record.
 func below(dir string, filter audit.Filter) iter.Seq2[audit.Record, error] {
 	id := filter.ID
-	if seq, err := strconv.ParseUint(id, 10, 40); err == nil && seq > 0 {
-		for r, err := range audit.Query(dir, audit.Filter{After: seq - 1, Person: filter.Person}) {
-			if err == nil && r.Seq == seq && r.ID != "" {
-				id = r.ID
-			}
-			break
-		}
+	if r, ok := numbered(dir, id, filter.Person); ok {
+		id = cmp.Or(r.ID, r.Task, id)
 	}
 	// A child's id starts with its command's.
 	filter.ID = ""
@@ -31,7 +25,7 @@ func below(dir string, filter audit.Filter) iter.Seq2[audit.Record, error] {
 	return func(yield func(audit.Record, error) bool) {
 		known, found := map[string]bool{id: true}, false
 		for r, err := range audit.Query(dir, filter) {
-			if err == nil && (r.ID == "" || !known[r.ID] && (r.Parent == "" || !known[r.Parent])) {
+			if err == nil && (r.Task == "" || r.Task != id) && (r.ID == "" || !known[r.ID] && (r.Parent == "" || !known[r.Parent])) {
 				continue
 			}
 			if known[r.ID], found = true, found || err == nil; !yield(r, err) {
@@ -54,21 +48,37 @@ type treePrinter struct {
 type node struct {
 	id, what, decision, rule, end string
 	below                         []*node
+	// text is quoted under the line, and note follows it.
+	text, note, policy string
 }
 
 func (*treePrinter) begin() error { return nil }
 
 func (p *treePrinter) print(r audit.Record) error {
 	const most = 300
-	n := p.nodes[r.ID]
+	if r.Event == audit.EventTask {
+		p.tell(r)
+		return nil
+	}
+	n, task := p.nodes[r.ID], p.nodes[r.Task]
+	if r.ID == "" && task != nil { // a note, a flagged message, a tool that runs nothing
+		what := join(" ", string(r.Event), Shorten(Subject(r), most))
+		task.below = append(task.below, &node{what: what, end: cmp.Or(Outcome(r), r.Status), text: r.Excerpt})
+		return nil
+	}
 	if n == nil {
 		n = &node{id: r.ID, what: strings.Clone(Shorten(Subject(r), most))}
-		if parent := p.nodes[r.Parent]; parent != nil && r.Parent != "" {
+		if parent := cmp.Or(p.nodes[r.Parent], task); parent != nil {
 			parent.below = append(parent.below, n)
 		} else {
-			p.roots = append(p.roots, n)
+			p.roots, n.note = append(p.roots, n), labelled("asked for by a model: supervisor audit show", r.Task)
 		}
-		p.nodes[r.ID] = n
+		if r.ID != "" {
+			p.nodes[r.ID] = n
+		}
+	}
+	if task != nil && r.Parent == "" {
+		n.inStory(r)
 	}
 	rule := r.Rule
 	r.Rule, r.Reason = "", Shorten(r.Reason, most)
@@ -98,11 +108,23 @@ func (p *treePrinter) end() error {
 
 func (p *treePrinter) draw(n *node, branch, trunk string) error {
 	outcome := join(", ", n.decision, n.end)
-	if n.rule != "" {
-		outcome += " [" + n.rule + "]"
+	if rule := join(" ", n.rule, labelled("under", n.policy)); rule != "" {
+		outcome += " [" + rule + "]"
 	}
 	if _, err := fmt.Fprintf(p.to, "%-23s %s%s\n", escape.Line(n.id), branch, escape.Line(join("  → ", cmp.Or(n.what, "-"), outcome))); err != nil {
 		return err
+	}
+	var under []string
+	for line := range strings.Lines(n.text) {
+		under = append(under, "> "+strings.TrimRight(line, "\r\n"))
+	}
+	if n.note != "" {
+		under = append(under, "("+n.note+")")
+	}
+	for _, line := range under {
+		if _, err := fmt.Fprintf(p.to, "%-23s %s%s\n", "", trunk, escape.Line(line)); err != nil {
+			return err
+		}
 	}
 	const deepest = 300 // bytes of trunk, past which levels are drawn no further in
 	for i, next := range n.below {

@@ -58,6 +58,8 @@ type Caller struct {
 	// Peer is the process at the socket. Once admitted, only a person whose uid is neither
 	// root's nor the service's has one.
 	Peer *Peer `json:"-"`
+	// Task is the id of the task on whose behalf a model asks. Only the monitor sets it.
+	Task string `json:"-"`
 	// Unnamed tells apart the sessions that have no name.
 	Unnamed uint64 `json:"-"`
 }
@@ -83,7 +85,7 @@ type Here struct {
 
 // Owner returns only what tells sessions apart, so that two can be compared.
 func (c Caller) Owner() Caller {
-	c.Person, c.Path, c.Group, c.Here, c.Peer = "", "", false, nil, nil
+	c.Person, c.Path, c.Group, c.Here, c.Peer, c.Task = "", "", false, nil, nil, ""
 	return c
 }
 
@@ -93,6 +95,6 @@ func (c Caller) From() string { return c.Channel + ":" + c.Sender }
 // Stamp returns r with the caller filled in.
 func (c Caller) Stamp(r audit.Record) audit.Record {
 	r.Agent, r.Channel, r.Sender, r.Session, r.Trust = c.Agent, c.Channel, c.Sender, c.Session, c.Trust.String()
-	r.Person = c.Person
+	r.Person, r.Task = c.Person, c.Task
 	return r
 }

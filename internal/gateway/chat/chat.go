@@ -35,7 +35,8 @@ func Ask(ctx context.Context, monitor *link.Line, pass calls.Pass, task api.Task
 	if strings.TrimSpace(task.Text) == "" && len(task.Files) == 0 {
 		return api.Answer{}, api.ErrEmpty
 	}
-	brief, err := calls.Begin.Call(ctx, monitor, calls.For[bool]{Ticket: pass.Ticket, Body: task.History != nil})
+	opening := calls.Opening{Prompt: task.Text, OwnHistory: task.History != nil}
+	brief, err := calls.Begin.Call(ctx, monitor, calls.For[calls.Opening]{Ticket: pass.Ticket, Body: opening})
 	if err != nil {
 		return api.Answer{}, err
 	}
@@ -43,12 +44,16 @@ func Ask(ctx context.Context, monitor *link.Line, pass calls.Pass, task api.Task
 	result, err := req.answer(ctx)
 	// What was done is kept even if the task then failed or was stopped. A
 	// message that got nowhere is not, so that sending it again is clean.
-	end := calls.For[json.RawMessage]{Ticket: pass.Ticket}
+	end := calls.For[calls.Ending]{Ticket: pass.Ticket, Body: calls.Ending{Outcome: calls.OutcomeOf(answerOf(result, err))}}
 	if len(result.Messages) > 1 && task.History == nil {
-		end.Body, _ = json.Marshal(result.Messages) // always encodes
+		end.Body.Messages, _ = json.Marshal(result.Messages) // always encodes
 	}
 	_, endErr := calls.End.Call(context.WithoutCancel(ctx), monitor, end)
-	if err = errors.Join(err, endErr); errors.Is(err, tools.ErrDeclined) {
+	return answerOf(result, errors.Join(err, endErr))
+}
+
+func answerOf(result agent.Result, err error) (api.Answer, error) {
+	if errors.Is(err, tools.ErrDeclined) {
 		return api.Answer{Answer: err.Error(), Declined: true}, nil
 	}
 	return api.Answer{Answer: result.Answer}, err
@@ -84,6 +89,22 @@ func (req request) answer(ctx context.Context) (agent.Result, error) {
 func (req request) note(ctx context.Context, remark calls.Remark) error {
 	_, err := calls.Note.Call(context.WithoutCancel(ctx), req.monitor, calls.For[calls.Remark]{Ticket: req.pass.Ticket, Body: remark})
 	return err
+}
+
+// report returns what has the monitor record each call of the model.
+func (req request) report(ctx context.Context) func(agent.ModelCall) error {
+	return func(made agent.ModelCall) error {
+		call := calls.ModelCall{InputTokens: int64(made.InputTokens), OutputTokens: int64(made.OutputTokens), Took: made.Took}
+		var names []string
+		for _, asked := range made.Calls {
+			names = append(names, asked.Name)
+		}
+		if call.Tools = fmt.Sprintf("%.2000s", strings.Join(names, ", ")); made.Err != nil {
+			call.Failure = fmt.Sprintf("%.2000s", made.Err)
+		}
+		_, err := calls.Called.Call(context.WithoutCancel(ctx), req.monitor, calls.For[calls.ModelCall]{Ticket: req.pass.Ticket, Body: call})
+		return err
+	}
 }
 
 func clientHistory(turns []api.Turn) []agent.Message {

@@ -13,7 +13,7 @@ func (req request) complete(ctx context.Context) (agent.Result, error) {
 	loop := req.newAgent(kit)
 	loop.Tools, loop.Instructions = nil, ""
 	return loop.Run(ctx, agent.Task{
-		Text: req.Text, History: clientHistory(req.History), OnText: req.say,
+		Text: req.Text, History: clientHistory(req.History), OnText: req.say, OnModelCall: req.report(ctx),
 		OnUnknownTool: func(call agent.Call) error { return kit.RecordUnknown(ctx, call.Name, call.Arguments) },
 	})
 }

@@ -29,7 +29,7 @@ func (req request) run(ctx context.Context, history []agent.Message) (agent.Resu
 	defer stop()
 	guard := newLeakGuard(settings.Instructions, preamble, req.say)
 	result, err := req.newAgent(kit).Run(ctx, agent.Task{
-		Text: req.message(), History: history,
+		Text: req.message(), History: history, OnModelCall: req.report(ctx),
 		OnText: func(text string) {
 			if guard.write(text); guard.leaked {
 				stop()

@@ -38,6 +38,7 @@ func classes() map[string]class {
 			Limits.home Agent.max_steps Service.max_sessions Service.max_queue Gates.rate Gates.max_chars`},
 		{ordered(forgetfulness), "Audit.retention"},
 		{ordered(func(v reflect.Value) float64 { return -amount(v) }), "Audit.keep_output"},
+		{ordered(discretion), "Audit.keep_prompts"},
 		// These steer a model or tune the service. What a model then proposes is
 		// checked as before.
 		{(*comparer).neutral, `Model.name Model.protocol Model.max_tokens Model.context Model.timeout Model.reasoning_effort
@@ -90,6 +91,14 @@ func forgetfulness(v reflect.Value) float64 {
 		return 0
 	}
 	return 1 / amount(v)
+}
+
+// discretion ranks a switch that has more recorded.
+func discretion(v reflect.Value) float64 {
+	if v.Bool() {
+		return 0
+	}
+	return 1
 }
 
 func (c *comparer) listen(f field) {
