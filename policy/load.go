@@ -83,7 +83,7 @@ func load(ref string, read func(string) ([]byte, error), extenders []string) (*P
 	if len(extenders) == maxExtends {
 		return nil, fault.Errorf("more than %d policy files extend one another", maxExtends).Hint("merge some of them")
 	}
-	f, err := readFile(ref, read)
+	f, text, err := readFile(ref, read)
 	if err != nil {
 		return nil, err
 	}
@@ -93,6 +93,10 @@ func load(ref string, read func(string) ([]byte, error), extenders []string) (*P
 			return nil, fmt.Errorf("%s: extends: %w", ref, err)
 		}
 	}
+	if len(p.sources) == 0 {
+		p.base = p.name
+	}
+	p.sources = append(p.sources, source{filepath.Base(ref), text})
 	p.name = strings.TrimSuffix(filepath.Base(ref), ".toml")
 	if err := p.apply(f); err != nil {
 		return nil, fmt.Errorf("%s: %w", ref, err)
@@ -100,28 +104,28 @@ func load(ref string, read func(string) ([]byte, error), extenders []string) (*P
 	return p, nil
 }
 
-func readFile(name string, read func(string) ([]byte, error)) (*file, error) {
+func readFile(name string, read func(string) ([]byte, error)) (_ *file, text string, _ error) {
 	data, err := read(name)
 	if errors.Is(err, os.ErrNotExist) {
-		return nil, fault.Errorf("cannot read the policy: %w", err).Hintf("create the file, or name one of the presets %s", presetNames)
+		return nil, "", fault.Errorf("cannot read the policy: %w", err).Hintf("create the file, or name one of the presets %s", presetNames)
 	} else if err != nil {
-		return nil, fmt.Errorf("cannot read the policy: %w", err)
+		return nil, "", fmt.Errorf("cannot read the policy: %w", err)
 	}
 	var f file
 	if err := stricttoml.Decode(name, data, &f); err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	switch {
 	case reflect.DeepEqual(f, file{}):
 		// More often a failed save than a wish to deny everything.
-		return nil, fault.Errorf("%s is empty", name).Hintf("a policy starts with version = %d", formatVersion)
+		return nil, "", fault.Errorf("%s is empty", name).Hintf("a policy starts with version = %d", formatVersion)
 	case f.Version != nil && *f.Version != formatVersion:
-		return nil, fault.Errorf("%s has version %d, which this program cannot read", name, *f.Version).
+		return nil, "", fault.Errorf("%s has version %d, which this program cannot read", name, *f.Version).
 			Hintf("write version = %d, or upgrade", formatVersion)
 	case len(f.Rules) > maxRules:
-		return nil, fault.Errorf("%s has more than %d rules", name, maxRules).Hint("join rules by listing alternatives in args")
+		return nil, "", fault.Errorf("%s has more than %d rules", name, maxRules).Hint("join rules by listing alternatives in args")
 	}
-	return &f, nil
+	return &f, string(data), nil
 }
 
 // locate returns what the file from means by ref.

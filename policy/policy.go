@@ -89,6 +89,9 @@ type Policy struct {
 	rules     []Rule
 	// notes are warnings that arose while reading files.
 	notes []string
+	// sources are its files, the most extended first, and base the preset under them.
+	sources []source
+	base    string
 	// also, if set, must agree to every command too.
 	also *Policy
 }

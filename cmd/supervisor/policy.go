@@ -22,7 +22,7 @@ func init() { verbs = append(verbs, newPolicyCommand) }
 func newPolicyCommand(a *app) *cobra.Command {
 	return group("policy", "See what a policy decides, check it, and review changes",
 		newExplainCommand(a), newCheckCommand(a), newShowCommand(a), newReviewCommand(a), newSuggestCommand(a), newImportCommand(a),
-		newProposalsCommand(a), newSettleProposalCommand(a, "accept", "Put the change that waits in force"),
+		newPolicyHistoryCommand(a), newProposalsCommand(a), newSettleProposalCommand(a, "accept", "Put the change that waits in force"),
 		newSettleProposalCommand(a, "reject", "Turn down the change that waits"))
 }
 
@@ -109,11 +109,17 @@ func warnWaiting(waiting *api.Waiting) {
 func newShowCommand(a *app) *cobra.Command {
 	var agent string
 	cmd := &cobra.Command{
-		Use:   "show",
-		Short: "List the rules in force",
-		Long:  "List an agent's settings and rules. With --json it prints one rule a line.",
-		Args:  cobra.NoArgs,
-		RunE: a.readingOnly(func(cmd *cobra.Command, c *client.Client, _ []string) error {
+		Use:   "show [HASH]",
+		Short: "List the rules in force, or print those that a record names",
+		Long: `List an agent's settings and rules. With --json it prints one rule a line.
+
+With the HASH of a record's policy, or six or more of its first digits, print the text
+of the rules as they were then. With --json that is one object: id and text.`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: a.readingOnly(func(cmd *cobra.Command, c *client.Client, args []string) error {
+			if len(args) > 0 {
+				return a.showPastPolicy(cmd, c, args[0])
+			}
 			p, err := client.Get[operator.PolicyInForce](cmd.Context(), c, "/v1/policy?agent="+url.QueryEscape(agent))
 			if err != nil {
 				return err

@@ -160,6 +160,7 @@ func (a *attempt) verdict(gen *generation) (*config.Agent, policy.Verdict, error
 	}
 	verdict, err := a.decide(agent)
 	a.record.Decision, a.record.Rule, a.record.Reason = verdict.Decision.String(), verdict.Rule, verdict.Reason
+	a.record.Policy = a.p.rulesOf(gen, a.caller)
 	noteCommands(&a.record, verdict)
 	return agent, verdict, err
 }

@@ -26,6 +26,7 @@ type generation struct {
 	alike map[string]bool
 	// replaced is closed once another is in force.
 	replaced chan struct{}
+	rules    ruleHashes
 }
 
 type pool struct {
@@ -37,6 +38,9 @@ func (p *Pipeline) newGeneration(cfg *config.Config) *generation {
 	gen := &generation{config: cfg, pools: map[string]pool{}, egress: p.options.Egress.Prepare(cfg), replaced: make(chan struct{})}
 	if !p.options.Pooled {
 		return gen
+	}
+	for _, name := range cfg.AgentNames() {
+		p.rulesOf(gen, who.Caller{Agent: name}) // in force from now, whether or not they are used
 	}
 	for name, agent := range cfg.Agents {
 		if agent.Writable() || agent.SamePath || agent.Home == config.KeptHome || *cfg.Service.Pool == 0 {

@@ -174,6 +174,7 @@ func (cs *children) decide(c *child) (answered bool) {
 	if c.rules.agent != nil {
 		c.decision = c.rules.agent.Policy.DecideChild(ChildOf(c.record), c.rules.env)
 	}
+	c.record.Policy = c.p.rulesOf(c.rules.gen, c.caller)
 	c.record.Decision, c.record.Rule, c.record.Reason = c.decision.Decision.String(), c.decision.Rule, c.decision.Reason
 	return c.decision.AnsweredBy(approved)
 }
@@ -243,7 +244,7 @@ func (cs *children) start(ctx context.Context, c *child) runner.Verdict {
 		return cs.refused(c, unrecorded(err).Error())
 	}
 	started := startedChild{record: audit.Record{ID: r.ID, Parent: r.Parent, Command: c.brief(), Decision: r.Decision, Rule: r.Rule}, at: time.Now()}
-	if cs.longLived {
+	if started.record.Policy = r.Policy; cs.longLived {
 		started.asked, started.decision = new(ChildOf(r)), c.decision.Decision
 	}
 	cs.mu.Lock()
@@ -293,7 +294,7 @@ func (cs *children) Ended(end runner.ExecEnd) {
 	case recorded:
 		r.Event, r.DurationMS = audit.EventResult, float64(time.Since(started.at).Microseconds())/1000
 	case end.How == runner.EndChanged: // one of the command's own programs
-		r = audit.Record{Event: audit.EventDenied, ID: a.record.ID, Command: a.record.Command}
+		r = audit.Record{Event: audit.EventDenied, ID: a.record.ID, Command: a.record.Command, Policy: a.record.Policy}
 	default:
 		return
 	}
@@ -357,7 +358,7 @@ func (cs *children) finish() string {
 	if a := cs.command; cs.overRate > 1 {
 		_ = a.p.options.Log.AppendUnsynced(a.caller.Stamp(audit.Record{ // as in Ended
 			Event: audit.EventDenied, ID: a.record.ID, Command: a.record.Command, Decision: policy.Deny.String(),
-			Layer: audit.LayerLimit, Rule: childRateRule, Count: cs.overRate - 1, Reason: childRateReason(),
+			Layer: audit.LayerLimit, Rule: childRateRule, Count: cs.overRate - 1, Reason: childRateReason(), Policy: a.record.Policy,
 		}))
 	}
 	return cs.refusal

@@ -58,7 +58,7 @@ func (p *Pipeline) commandBehind(s *session, box *liveBox, flow Flow) (EgressCom
 		ID: id, Command: command, Caller: caller, Lasting: process != nil && process.lasts(), Ended: ended,
 		Approver: box.withClockStopped(id, approval.ForConnections(a.approver)),
 		Record: func(r audit.Record) error {
-			r.ID, r.Command = id, command
+			r.ID, r.Command, r.Policy = id, command, p.rulesOf(p.current.Load(), caller)
 			return p.options.Log.AppendUnsynced(caller.Stamp(r))
 		},
 		Programs: func(flow Flow) (files, names []string) {

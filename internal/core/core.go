@@ -36,6 +36,8 @@ type Options struct {
 	Redact func(string) string
 	// RedactLong does the same for output that is kept. The default is Redact.
 	RedactLong func(string) string
+	// Rules, if set, returns the hash by which records name an agent's rules.
+	Rules func(*config.Agent) string
 	// Pooled keeps unused sandboxes ready, as a service does.
 	Pooled bool
 	// Egress may be nil if no agent has rules. The Pipeline closes it.
@@ -137,6 +139,9 @@ func (p *Pipeline) Close() error {
 
 // Record writes an event of the caller's to the audit log, durably.
 func (p *Pipeline) Record(c who.Caller, r audit.Record) error {
+	if r.Decision != "" && r.Policy == "" {
+		r.Policy = p.rulesOf(p.current.Load(), c)
+	}
 	return unrecorded(p.options.Log.Append(c.Stamp(r)))
 }
 

@@ -262,7 +262,7 @@ func (a *attempt) recordRefusedCalls(refused map[string]int) {
 	for _, name := range slices.Sorted(maps.Keys(refused)) {
 		record := audit.Record{
 			Event: audit.EventProbe, ID: a.record.ID, Command: a.record.Command, Rule: "seccomp/" + name, Count: int64(refused[name]),
-			Reason: "the system call " + name + " is not allowed",
+			Reason: "the system call " + name + " is not allowed", Policy: a.record.Policy,
 		}
 		// libuv, and so Node.js, tries this as it starts. The other io_uring calls
 		// need a ring, so a program that makes them is not just probing.

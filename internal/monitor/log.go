@@ -10,6 +10,7 @@ import (
 	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/insight"
 	"agent-supervisor/internal/redact"
+	"agent-supervisor/internal/rulebook"
 )
 
 func (c *parts) logOptions(cfg *config.Config) audit.Options {
@@ -37,6 +38,7 @@ type lazyLog struct {
 	options       audit.Options
 	metrics       insight.Metrics
 	journal       insight.Journal
+	rules         *rulebook.Book
 	// config returns the one in force, which names the people.
 	config func() *config.Config
 
@@ -52,8 +54,9 @@ func (l *lazyLog) follow(cfg *config.Config) {
 func (l *lazyLog) open() (*audit.Log, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	// The text of the rules is on disk before any record that names them.
 	if l.log != nil {
-		return l.log, nil
+		return l.log, l.rules.Save()
 	}
 	if err := claimState(l.stateDir); err != nil {
 		return nil, err
@@ -66,7 +69,7 @@ func (l *lazyLog) open() (*audit.Log, error) {
 		slog.Warn("cannot record the commands that were interrupted", "error", err)
 	}
 	l.log = log
-	return log, nil
+	return log, l.rules.Save()
 }
 
 func (l *lazyLog) Append(r audit.Record) error {

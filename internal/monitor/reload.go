@@ -12,6 +12,7 @@ import (
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/insight/review"
 	"agent-supervisor/internal/operator"
+	"agent-supervisor/internal/rulebook"
 	"agent-supervisor/internal/who"
 )
 
@@ -42,7 +43,7 @@ func (d *daemon) Reload(by who.Caller) (operator.Reloaded, error) {
 			}
 			ledger.Reopen()
 			installed, reloaded.Changes, reloaded.Held = true, changes, ledger.Waiting()
-			return d.noteChange(by, ledger, known, changes)
+			return d.noteChange(by, cfg, ledger, changeRecords(ledger, known, changes))
 		})
 	}
 	if installed {
@@ -100,15 +101,17 @@ func (d *daemon) noteStart() error {
 		if err != nil {
 			return err
 		}
-		return d.noteChange(who.Caller{}, ledger, known, changes)
+		records, err := d.withStoppedChanges(changeRecords(ledger, known, changes), changes, ledger.Held == nil)
+		if err != nil {
+			return err
+		}
+		return d.noteChange(who.Caller{}, d.started, ledger, records)
 	})
 }
 
-// noteChange tells the journal and the audit log what an offer came to. known is
-// the proposal that waited before it.
-func (d *daemon) noteChange(by who.Caller, ledger *review.Ledger, known *review.Proposal, changes review.Changes) error {
-	d.ledger = *ledger
-	var records []audit.Record
+// changeRecords tells the journal what an offer came to, and returns the same for the
+// audit log. known is the proposal that waited before it.
+func changeRecords(ledger *review.Ledger, known *review.Proposal, changes review.Changes) (records []audit.Record) {
 	held := ledger.Waiting()
 	if known != nil && (held == nil || held.ID != known.ID) {
 		records = append(records, operator.PolicyRecord(known.ID, "superseded", nil))
@@ -124,11 +127,17 @@ func (d *daemon) noteChange(by who.Caller, ledger *review.Ledger, known *review.
 	case len(changes.With(review.Narrows)) > 0:
 		records = append(records, operator.PolicyRecord("", "applied", changes))
 	}
+	return records
+}
+
+// noteChange records an offer of the configuration on disk.
+func (d *daemon) noteChange(by who.Caller, onDisk *config.Config, ledger *review.Ledger, records []audit.Record) error {
+	d.ledger = *ledger
 	for _, record := range records {
 		record.Channel, record.Sender = by.Channel, by.Sender
 		if err := d.log.Append(record); err != nil {
 			return fmt.Errorf("cannot write the audit log: %w", err)
 		}
 	}
-	return nil
+	return d.log.rules.Remember(rulebook.Look(onDisk))
 }

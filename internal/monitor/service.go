@@ -21,6 +21,7 @@ import (
 	"agent-supervisor/internal/detached"
 	"agent-supervisor/internal/egress/keeper"
 	"agent-supervisor/internal/operator"
+	"agent-supervisor/internal/rulebook"
 	"agent-supervisor/internal/store"
 )
 
@@ -37,9 +38,10 @@ func newParts(work context.Context, cfg *config.Config, version string, roles br
 	c.redactor.learn(cfg)
 	c.log = &lazyLog{stateDir: cfg.StateDir, dir: cfg.AuditDir(), options: c.logOptions(cfg), config: func() *config.Config { return cfg }}
 	c.log.follow(cfg)
+	c.log.rules = rulebook.New(cfg.AuditDir())
 	db := store.New(filepath.Join(cfg.StateDir, store.FileName))
 	proxy := keeper.New(cfg.StateDir, work != nil, db, c.log.Append)
-	options := core.Options{Log: c.log, Redact: c.redactor.redact, RedactLong: c.redactor.redactLong, Pooled: work != nil, Egress: proxy}
+	options := core.Options{Log: c.log, Redact: c.redactor.redact, RedactLong: c.redactor.redactLong, Rules: c.log.rules.Note, Pooled: work != nil, Egress: proxy}
 	if apart != nil {
 		options.Runner = apart
 	}

@@ -107,6 +107,8 @@ func (a *API) Routes() api.Routes {
 		"POST /v1/memory/{id}/forget":  a.settleMemory("forgotten", (*store.Store).DeleteMemory),
 
 		"GET /v1/policy":                        a.showPolicy,
+		"GET /v1/policy/history":                a.atHostTrust(a.policyHistory),
+		"GET /v1/policy/history/{hash}":         a.atHostTrust(a.pastPolicy),
 		"POST /v1/policy/explain":               a.explain,
 		"POST /v1/policy/review":                a.atHostTrust(a.review),
 		"POST /v1/policy/suggest":               a.atHostTrust(a.suggest),

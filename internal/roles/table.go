@@ -74,6 +74,8 @@ var table = sync.OnceValue(func() map[string]rights {
 		"POST /v1/memory/{id}/forget":  work,
 
 		"GET /v1/policy":                        work | read,
+		"GET /v1/policy/history":                work | read,
+		"GET /v1/policy/history/{hash}":         work | read,
 		"POST /v1/policy/explain":               work,
 		"POST /v1/policy/review":                operate,
 		"POST /v1/policy/suggest":               read,
