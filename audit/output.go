@@ -251,6 +251,30 @@ func (s segment) readOutput(id, hash string) ([]byte, error) {
 	return data, nil
 }
 
+// output checks the file that a sound record names, if it names one.
+func (w *walk) output(s segment, line []byte) error {
+	const key = `output_hash":"`
+	if !bytes.Contains(line, []byte(key[len("output"):])) { // few letters are as rare as its first
+		return nil
+	}
+	id, hash := skim(line).text(`id":"`), skim(line).text(key)
+	if hash == "" {
+		return nil
+	}
+	_, err := s.readOutput(id, hash)
+	switch {
+	case errors.Is(err, ErrOutputMissing), errors.Is(err, fs.ErrNotExist):
+		w.report.MissingOutputs++
+		return nil
+	case errors.Is(err, ErrOutputChanged):
+		return &TamperError{
+			Seq: w.head.seq, File: filepath.Join(outputFolder, filepath.Base(s.outputs()), id),
+			Reason: fmt.Sprintf("the kept output of record %d was changed", w.head.seq),
+		}
+	}
+	return err
+}
+
 func excerptStreams(r Record) []Stream {
 	if r.OutputBytes == 0 {
 		return nil

@@ -44,6 +44,10 @@ type Report struct {
 	// Pruning is set if retention has removed the record of a given checkpoint,
 	// and nothing else is wrong.
 	Pruning *Pruning `json:"pruning,omitempty"`
+	// MissingOutputs counts the records whose kept output is gone. A power cut or
+	// a copy of the segments alone does that too, so it is no problem. One that
+	// was changed is.
+	MissingOutputs uint64 `json:"missing_outputs,omitempty"`
 }
 
 // A TamperError names the place where a log fails to verify.
@@ -193,6 +197,9 @@ func (w *walk) segment(s segment, size int64, progress *meter) error {
 		if p := w.record(line); p != nil {
 			p.File, p.Line = filepath.Base(s.path), number
 			return p
+		}
+		if err := w.output(s, line); err != nil {
+			return err
 		}
 		if number == 1 && w.head.seq != s.first {
 			// Queries go by the names, and would pass over these records.

@@ -19,9 +19,8 @@ func auditRecords(t *testing.T, in *harness.Install, args ...string) []audit.Rec
 
 func TestOutputIsKeptBesideTheLog(t *testing.T) {
 	harness.EachWay(t, func(t *testing.T, start func(*harness.Install)) {
-		in := harness.New(t)
+		in, _ := withModel(t, "api_key_file = \"model.key\"\n[audit]\nkeep_output = \"4KiB\"\n"+harness.DefaultAgent)
 		in.Write("model.key", "opensesame4711\n")
-		in.Configure("[model]\napi_key_file = \"model.key\"\nurl = \"http://127.0.0.1:1/v1\"\n[audit]\nkeep_output = \"4KiB\"\n" + harness.DefaultAgent)
 		start(in)
 		files := func() []string {
 			found, _ := filepath.Glob(filepath.Join(in.State, "audit/output/*/*"))
@@ -47,8 +46,12 @@ func TestOutputIsKeptBesideTheLog(t *testing.T) {
 
 		in.Run("audit", "output", "nothing").WantError(t, "no record has the id")
 		in.Run("audit", "output", in.Exec("-c", "echo a; echo b").ID).WantError(t, "nothing ran")
+		in.Run("audit", "verify").WantCode(t, 0)
 		harness.Check(t, os.WriteFile(files()[0], []byte("all was well\n"), 0o600))
 		in.Run("audit", "output", long.ID).WantError(t, "does not match its record")
+		harness.WantAll(t, in.Run("audit", "verify").WantCode(t, 1).Stderr, "kept output", long.ID)
+		harness.Check(t, os.Remove(files()[0]))
+		harness.WantAll(t, in.Run("audit", "verify").WantCode(t, 0).Stdout, "kept output of 1 of them is missing")
 	})
 }
 

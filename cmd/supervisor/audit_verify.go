@@ -111,6 +111,9 @@ func describeSound(r audit.Report) string {
 		}
 		text += "\n" + escape.Line(describePruning(r.Pruning))
 	}
+	if r.MissingOutputs > 0 {
+		text += fmt.Sprintf("\nthe kept output of %d of them is missing: it was removed, left out of a copy or lost in a power cut", r.MissingOutputs)
+	}
 	if r.TornBytes > 0 {
 		text += fmt.Sprintf("\na torn line of %d bytes follows them, which the next writer will set aside", r.TornBytes)
 	}

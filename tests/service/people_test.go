@@ -141,6 +141,7 @@ func TestEachVerbIsRefusedToTheRolesThatLackIt(t *testing.T) {
 		"workspace checkpoints": {"uo"}, "workspace checkpoint": {"uo", "x"}, "workspace restore": {"uo", "x"},
 		"workspace fork": {"uo", "x y"}, "workspace forget": {"uo", "x"},
 		"audit list": {"uao"}, "audit show": {"uao", "x"}, "audit denials": {"uao", "--summary"}, "audit export": {"uao"},
+		"audit output": {"uao", "x"}, "policy history": {"uao"},
 		"audit verify": {"ao"}, "audit checkpoint": {"ao"}, "audit key": {"ao"},
 	}
 	// These ask the monitor nothing, and have only the files of whoever runs them.
