@@ -107,7 +107,9 @@ func (s segment) outputs() string {
 	return filepath.Join(filepath.Dir(s.path), outputFolder, strings.TrimSuffix(filepath.Base(s.path), segmentSuffix))
 }
 
-func namesFile(id string) bool { return filepath.IsLocal(id) && filepath.Base(id) == id && id != "." }
+func namesFile(id string) bool {
+	return len(id) <= 255 && filepath.IsLocal(id) && filepath.Base(id) == id && id != "." && !strings.Contains(id, "\x00")
+}
 
 // An outputFile has been written, and its record has not. The zero value is none.
 type outputFile struct{ path string }
@@ -258,7 +260,7 @@ func (w *walk) output(s segment, line []byte) error {
 		return nil
 	}
 	id, hash := skim(line).text(`id":"`), skim(line).text(key)
-	if hash == "" {
+	if !isHash(hash) {
 		return nil
 	}
 	_, err := s.readOutput(id, hash)

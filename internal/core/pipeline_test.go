@@ -183,7 +183,7 @@ func TestSessionLimit(t *testing.T) {
 func TestAnExcerptDoesNotEndInHalfASecret(t *testing.T) {
 	r := newRig(t, "")
 	r.exec(who.Caller{}, "echo "+strings.Repeat("x", excerptSize-8)+"hunter2-hunter2", answer(approval.Once))
-	if last := r.log.records[len(r.log.records)-1]; !strings.HasSuffix(last.Excerpt, "x[redacte") {
+	if last := r.log.records[len(r.log.records)-1]; !strings.HasSuffix(last.Excerpt, "x[reda…") || !last.ExcerptCut {
 		t.Errorf("excerpt %q", last.Excerpt)
 	}
 }
