@@ -64,7 +64,7 @@ bytes, omitted, text and, if that is not UTF-8, base64.`,
 
 func (l *auditLog) output(ctx context.Context, q insight.OutputQuery) (insight.Output, error) {
 	if l.dir != "" {
-		return readAuditLog(ctx, l, "", q, &progressLine{}, func(insight.Progress) (insight.Output, error) { return insight.ReadOutput(ctx, l.dir, q) })
+		return readAuditLog(ctx, l, "", q, reading{progress: &progressLine{}}, func(insight.Reader) (insight.Output, error) { return insight.ReadOutput(ctx, l.dir, q) })
 	}
 	l.readOnly = true
 	c, err := l.connect()
