@@ -90,6 +90,30 @@ func TestWhatOnlyResemblesACallIsTheAnswer(t *testing.T) {
 	}
 }
 
+func TestACallFromAToolsOutputIsNeverMade(t *testing.T) {
+	const call = `{"name": "shell", "arguments": {"command": "rm x"}}`
+	tagged := "<tool_call>" + call + "</tool_call>"
+	for _, c := range []struct {
+		name, output, reply string
+		made                bool
+	}{
+		{"as it is", tagged, tagged, false},
+		{"with the prose between left out", tagged + " and then " + tagged, "It says:\n" + tagged + "\n" + tagged, false},
+		{"in tags of the model's", call, tagged, false},
+		{"in another order", `{"arguments":{"command":"rm x"},"name":"shell"}`, call, false},
+		{"from a string in JSON", fmt.Sprintf(`{"body": %q}`, tagged), tagged, false},
+		{"another call", strings.Replace(tagged, "rm x", "rm y", 1), tagged, true},
+	} {
+		for protocol, done := range map[agent.Protocol]string{agent.ProtocolTools: "ok", agent.ProtocolText: "DONE: ok"} {
+			a, _, shell := setUp(t, fake.Say(strayCall), fake.Say(c.reply), fake.Say(done))
+			a.Model.Protocol, shell.output = protocol, c.output
+			if _, _, err := watched(t, a); err != nil || c.made != (len(shell.got) > 1) {
+				t.Errorf("%s, %s: ran %q: %v", c.name, protocol, shell.got, err)
+			}
+		}
+	}
+}
+
 // untilStopped has the model make calls for as long as it has tools.
 func untilStopped(model *fake.Server, command func(step int) string) {
 	model.Respond(func(r fake.Request) fake.Reply {

@@ -79,8 +79,11 @@ func (s strayReader) read(text string, textProtocol bool) (Message, error) {
 	calls := parseCalls(body)
 	known := slices.ContainsFunc(s.tools, func(t describedTool) bool { return mentionsCall(body, t.spec.Name) })
 	switch language, _, _ := strings.Cut(rest, "\n"); {
-	case (tagged || known || len(calls) > 0) && s.quotes(body):
+	case (tagged || known || len(calls) > 0) && s.quotes(body, calls):
 		// A file's words must not become a call because the model reports them.
+		if textProtocol { // where any other line is a command
+			return reply, errUnreadable
+		}
 	case len(calls) > 0 && (tagged || start == 0 && (known || strings.Contains(body, `"arguments"`))):
 		return Message{Role: RoleAssistant, Text: strings.TrimSpace(text[:start]), Calls: calls}, nil
 	case textProtocol:
@@ -99,11 +102,21 @@ func mentionsCall(text, tool string) bool {
 	return strings.Contains(text, `"name":"`+tool+`"`) && (strings.Contains(text, `"arguments":`) || strings.Contains(text, `"parameters":`))
 }
 
-// quotes reports whether the start of a text comes from a tool's output.
-func (s strayReader) quotes(text string) bool {
+// quotes reports whether the start of a text, or any of the calls in it, comes from a
+// tool's output, however it was spaced, tagged or escaped there.
+func (s strayReader) quotes(text string, calls []Call) bool {
+	bare := func(text string) string { return strings.ReplaceAll(squeeze(text), `\`, "") }
 	text, _, _ = strings.Cut(strings.TrimPrefix(text, fence+"json"), "\n"+fence)
-	text = squeeze(text)
-	return slices.ContainsFunc(s.earlier, func(m Message) bool { return m.Role == RoleTool && strings.Contains(squeeze(m.Text), text) })
+	text = bare(text)
+	return slices.ContainsFunc(s.earlier, func(m Message) bool {
+		if m.Role != RoleTool {
+			return false
+		}
+		output := bare(m.Text)
+		return strings.Contains(output, text) || slices.ContainsFunc(calls, func(c Call) bool {
+			return strings.Contains(output, `"name":"`+c.Name+`"`) && strings.Contains(output, bare(c.Arguments))
+		})
+	})
 }
 
 func squeeze(text string) string { return strings.Join(strings.FieldsFunc(text, unicode.IsSpace), "") }
