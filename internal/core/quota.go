@@ -13,12 +13,7 @@ func (p *Pipeline) reserve(s *session, cfg *config.Config, agent *config.Agent) 
 	if person := cfg.PersonOf(owner); person.Quota != (config.Quota{}) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		sessions, memory := 0, config.Size(0)
-		for key, other := range p.sessions {
-			if reserved := other.reserved.Load(); reserved > 0 && cfg.SamePerson(owner, who.Caller(key)) {
-				sessions, memory = sessions+1, memory+config.Size(reserved)
-			}
-		}
+		sessions, memory := p.reservedBy(cfg, owner)
 		const remedy = "; `supervisor session reset` ends one"
 		switch quota, key := person.Quota, "people."+person.Name+".quota."; {
 		case quota.Sessions > 0 && sessions >= quota.Sessions:
@@ -32,4 +27,32 @@ func (p *Pipeline) reserve(s *session, cfg *config.Config, agent *config.Agent) 
 	}
 	s.reserved.Store(int64(agent.Limits.Memory))
 	return nil
+}
+
+// reservedBy sums the sandboxes of a caller's person. The caller holds p.mu.
+func (p *Pipeline) reservedBy(cfg *config.Config, owner who.Caller) (sessions int, memory config.Size) {
+	for key, s := range p.sessions {
+		if reserved := s.reserved.Load(); reserved > 0 && cfg.SamePerson(owner, who.Caller(key)) {
+			sessions, memory = sessions+1, memory+config.Size(reserved)
+		}
+	}
+	return sessions, memory
+}
+
+// room returns how many more of an agent's sandboxes the owner's quota has room for, up to most.
+func (p *Pipeline) room(cfg *config.Config, owner who.Caller, agent *config.Agent, most int) int {
+	quota := cfg.PersonOf(owner).Quota
+	if quota == (config.Quota{}) {
+		return most
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	sessions, memory := p.reservedBy(cfg, owner)
+	if quota.Sessions > 0 {
+		most = min(most, quota.Sessions-sessions)
+	}
+	if quota.Memory > 0 {
+		most = min(most, int((quota.Memory-memory)/agent.Limits.Memory))
+	}
+	return most
 }

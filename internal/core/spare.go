@@ -61,8 +61,14 @@ func (p *Pipeline) SpareSession(origin who.Caller, agent string) string {
 	return ""
 }
 
+// DropSpare removes the spare of a name from SpareSession, if no session has taken it.
+// Otherwise requests that fail would heap up sandboxes that nothing counts.
+func (p *Pipeline) DropSpare(session string) {
+	p.spares.drop(func(one *spare) bool { return one.key.Session == session })
+}
+
 // BuildSpares begins to build up to service.pool spares for the next sessions of
-// an admitted caller, if its agent works in scratch folders.
+// an admitted caller, if its agent works in scratch folders and its quota has room.
 func (p *Pipeline) BuildSpares(c who.Caller, newName func() string) {
 	gen, owner := p.current.Load(), keyOf(c).sender()
 	agent, err := gen.config.AgentOf(c)
@@ -74,7 +80,8 @@ func (p *Pipeline) BuildSpares(c who.Caller, newName func() string) {
 	}
 	s.building[owner] = true
 	s.builders.Go(func() {
-		for built := true; s.wants(owner, built, *gen.config.Service.Pool); {
+		limits := gen.config.Service
+		for built := true; s.wants(owner, built, p.room(gen.config, c, agent, *limits.Pool), limits.MaxSessions); {
 			key := owner
 			key.Session = newName()
 			built = p.buildSpare(gen, agent, key)
@@ -83,7 +90,7 @@ func (p *Pipeline) BuildSpares(c who.Caller, newName func() string) {
 }
 
 // wants reports whether a builder should go on. If not, another may begin.
-func (s *spares) wants(owner sessionKey, built bool, most int) bool {
+func (s *spares) wants(owner sessionKey, built bool, most, mostOfAll int) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, one := range s.ready {
@@ -91,7 +98,7 @@ func (s *spares) wants(owner sessionKey, built bool, most int) bool {
 			most--
 		}
 	}
-	if s.closed || !built || most <= 0 {
+	if s.closed || !built || most <= 0 || len(s.ready) >= mostOfAll {
 		delete(s.building, owner)
 	}
 	return s.building[owner]

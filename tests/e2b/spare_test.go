@@ -55,3 +55,15 @@ func TestSparesAreUnusedAndGoWithTheirConfiguration(t *testing.T) {
 		t.Errorf("scratch folders are left: %v", left)
 	}
 }
+
+func TestARefusedRequestLeavesNoSpareBehind(t *testing.T) {
+	s := newSite(t).serve(usual)
+	api := s.client("e2b.token")
+	box := api.create(base)
+	harness.WaitFor(t, "a spare", func() bool { return len(s.scratchFolders()) > 1 })
+	api.want("DELETE /sandboxes/"+box.ID, "", 204)
+	harness.WaitFor(t, "the spares to go", func() bool {
+		api.want("POST /v2/sandboxes", `{"templateID":"base","timeout":90000}`, 400, "24 hours")
+		return len(s.scratchFolders()) == 0
+	})
+}

@@ -88,7 +88,12 @@ func (t *Table) create(ctx context.Context, in calls.Proven[calls.NewSandbox]) (
 	if agent == baseTemplate {
 		agent = ""
 	}
-	return t.open(ctx, in.Proof.Key, t.pipeline.SpareSession(client, agent), in.Body, t.fillFromTemplate)
+	spare := t.pipeline.SpareSession(client, agent)
+	made, err := t.open(ctx, in.Proof.Key, spare, in.Body, t.fillFromTemplate)
+	if err != nil {
+		t.pipeline.DropSpare(spare)
+	}
+	return made, err
 }
 
 // open makes a sandbox, to which fill gives its first files. Its id is a spare's, or "" for a new one.
