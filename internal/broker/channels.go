@@ -145,7 +145,7 @@ func (b *Broker) Switch(cfg *config.Config, meanwhile func()) error {
 		c.worker.Reconfigure()
 		return err
 	}
-	c.unpairRemoved(context.Background(), b.config(), cfg)
+	c.unpairPeople(context.Background(), b.config(), cfg)
 	meanwhile()
 	b.console.signOutNarrowed(cfg)
 	c.current.Store(&plan{settings, http.to, webhook.to, sdks.to})

@@ -115,19 +115,20 @@ func notWaiting(id string) error {
 		Hint("it may have been answered or have expired; see: supervisor approvals list"))
 }
 
-// unpairRemoved keeps a pairing from letting in somebody whose person no longer has that id.
-func (c *channels) unpairRemoved(ctx context.Context, old, next *config.Config) {
-	if len(old.People) == 0 {
+// unpairPeople keeps a pairing from letting somebody in once their person is removed.
+// It ends as soon as they are named, since they may be removed while no service runs.
+func (c *channels) unpairPeople(ctx context.Context, old, next *config.Config) {
+	if len(old.People)+len(next.People) == 0 {
 		return
 	}
 	pairings, err := c.store.Pairings(ctx)
 	for _, p := range pairings {
 		sender := who.Caller{Channel: p.Channel, Sender: p.Sender}
-		if err == nil && old.PersonOf(sender).Name != "" && next.PersonOf(sender).Name == "" {
+		if err == nil && old.PersonOf(sender).Name+next.PersonOf(sender).Name != "" {
 			err = c.store.DeletePairing(ctx, p.Code)
 		}
 	}
 	if err != nil {
-		slog.Error("cannot end the pairings of people who were removed", "error", err, "see", "supervisor pairing list")
+		slog.Error("cannot end the pairings of people", "error", err, "see", "supervisor pairing list")
 	}
 }

@@ -77,3 +77,17 @@ bob = { telegram = %d }
 	wantEqual(t, "posts to the asker and the user", len(p.Posts(owner))+len(p.Posts(bob)), 2)
 	harness.WantAll(t, p.Run("audit", "list", "--event", "started", "--json").Stdout, `"person":"ops"`, `"approved_by":"lea"`)
 }
+
+func TestNoPairingLetsInSomebodyWhoWasRemovedWhileNoServiceRan(t *testing.T) {
+	const bob, eve = 55, 66
+	p := newPhone(t, "")
+	for _, id := range []int64{bob, eve} {
+		p.converse(id, "hello")
+		p.Run("pairing", "approve", fmt.Sprint(id)).WantCode(t, 0)
+		p.next(id)
+	}
+	p.reload(p.table + fmt.Sprintf("[people.bob]\ntelegram = %d\n", bob))
+	p.service.Stop().WantCode(t, 0)
+	p.configure(p.table + "[people]\n")
+	wantEqual(t, "who is still paired", p.awaitOne("pairing", "list").Sender, fmt.Sprint(eve))
+}
