@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 
@@ -52,7 +54,12 @@ func mayGive(cfg *config.Config, g grants.Grant) bool {
 		}
 		return !cfg.Grant(g.Caller).Other
 	}
-	return cfg.PersonOf(by).Role.AnswersOthers()
+	person := cfg.PersonOf(by)
+	if by.Channel == config.ChannelTelegram && person.Name == "" { // as an approver who was removed is
+		id, _ := strconv.ParseInt(by.Sender, 10, 64)
+		return cfg.Channels.Telegram != nil && slices.Contains(cfg.Channels.Telegram.Owners, id)
+	}
+	return person.Role.AnswersOthers()
 }
 
 // reviewGrants follows a change of the rules in force. A verb with no service
