@@ -143,6 +143,7 @@ func (p *Pipeline) build(ctx context.Context, s *session, gen *generation, agent
 	}
 	// Who the person is, is for their own work on a project, and for no other sender.
 	plan := runner.Plan{Spec: spec, GitIdentity: s.key.Trust == who.HostTrust && (agent.Writable() || agent.SamePath)}
+	plan.Guest = isGuest(gen.config, who.Caller(s.key))
 	if spec.Stage != "" {
 		if plan.Stage, err = p.openStage(ctx, s, agent, spec.Repository); err != nil {
 			return nil, err

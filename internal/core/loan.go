@@ -17,9 +17,13 @@ import (
 
 const maxToolchains = 256
 
+func isGuest(cfg *config.Config, c who.Caller) bool {
+	return !config.IsServiceUser(c.Sender) && cfg.PersonOf(c).Name != ""
+}
+
 // guestOf returns the ids of a caller who is a guest, or nil.
 func (p *Pipeline) guestOf(c who.Caller) *who.Peer {
-	if config.IsServiceUser(c.Sender) || p.Config().PersonOf(c).Name == "" {
+	if !isGuest(p.Config(), c) {
 		return nil
 	}
 	return c.Peer

@@ -27,8 +27,9 @@ const (
 )
 
 // Files returns what to put in a sandbox that shows the folder. As the system's
-// configuration, it yields to the repository's as the user's own does.
-func Files(ctx context.Context, folder string) map[string][]byte {
+// configuration, it yields to the repository's as the user's own does. For a guest it
+// has only the system's settings, and no ignore file.
+func Files(ctx context.Context, folder string, guest bool) map[string][]byte {
 	var text strings.Builder
 	home, _ := os.UserHomeDir() // without one there is no ignore file
 	ignore := filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), home+"/.config"), "git/ignore")
@@ -39,7 +40,7 @@ func Files(ctx context.Context, folder string) map[string][]byte {
 		key, value, hasValue := strings.Cut(fields[i+2], "\n")
 		section, name, _ := strings.Cut(key, ".")
 		switch {
-		case fields[i] != "global" && fields[i] != "system":
+		case fields[i] != "system" && (fields[i] != "global" || guest):
 		case section == "filter":
 			text.WriteString(lfs)
 		case name == "excludesfile":
@@ -56,7 +57,7 @@ func Files(ctx context.Context, folder string) map[string][]byte {
 		}
 	}
 	files := map[string][]byte{}
-	if route, ok := links.Follow(ignore); ok && !route.Planted(project) {
+	if route, ok := links.Follow(ignore); ok && !guest && !route.Planted(project) {
 		if data, err := stricttoml.ReadFile(route.Real); err == nil {
 			files[ignorePath] = data
 			fmt.Fprintf(&text, "[core]\n\texcludesFile = %s\n", ignorePath)

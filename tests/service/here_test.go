@@ -110,3 +110,13 @@ func TestHereKeepsAPersonWithAgentsToTheirPolicies(t *testing.T) {
 	here(tm.ana, "--preset", "develop", "--", "touch", "x").WantError(t, "held to the policy")
 	here(tm.bob, "--", "touch", "x").WantCode(t, 0)
 }
+
+func TestAPersonDoesNotGetTheServicesGitSettings(t *testing.T) {
+	harness.NeedProgram(t, "git")
+	tm := newTeam(t, "")
+	tm.Write("home/.gitconfig", "[user]\nname = name-canary\n")
+	tm.Write("home/.config/git/ignore", "ignore-canary\n")
+	show := []string{"exec", "--", "cat", "/etc/gitconfig", "/etc/gitignore"}
+	harness.WantAll(t, tm.operator.Run(show...).Stdout, "name-canary", "ignore-canary")
+	wantNone(t, tm.ana.Run(show...).WantCode(t, 1).Stdout, "canary")
+}

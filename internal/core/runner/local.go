@@ -71,7 +71,7 @@ func (l *local) Start(ctx context.Context, plan Plan) (Box, error) {
 		}
 	}
 	if plan.GitIdentity {
-		spec.Files = gitconfig.Files(ctx, spec.Workspace)
+		spec.Files = gitconfig.Files(ctx, spec.Workspace, plan.Guest)
 		maps.Copy(spec.Files, plan.Spec.Files)
 	}
 	if box.Sandbox, err = manager.Start(ctx, spec); err != nil {

@@ -73,8 +73,8 @@ type Plan struct {
 	Spec Spec
 	// Stage, which must be claimed, takes the place of the stages in Spec.
 	Stage *Stage
-	// GitIdentity brings in who the user is to git.
-	GitIdentity bool
+	// GitIdentity brings in who the user is to git, unless the sandbox is for a Guest.
+	GitIdentity, Guest bool
 }
 
 // A Pool hands out sandboxes that were never used.
