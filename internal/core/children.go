@@ -258,7 +258,7 @@ func (cs *children) start(ctx context.Context, c *child) runner.Verdict {
 		revoked := ctx.Err() != nil // while the record went to disk
 		if now := c.p.current.Load(); now != c.rules.gen && !revoked {
 			agent, err := now.config.AgentOf(c.caller)
-			revoked = err != nil || !started.stillAllowed(agent, Environment(agent))
+			revoked = err != nil || agent.Policy.DecideChild(ChildOf(r), Environment(agent)).Decision < c.decision.Decision
 		}
 		if revoked {
 			return errRevokedChild
