@@ -93,3 +93,23 @@ func TestAskHereHasRoomForRealWork(t *testing.T) {
 	harness.WantAll(t, lastRequest(model).Last(), "\n750\n751\n")
 	harness.WantAll(t, lastRequest(model).Body, `"temperature":0,"seed":0,`, `"edit_file"`, `"search_files"`)
 }
+
+func TestEditAndSearchReachNothingHiddenOrOutside(t *testing.T) {
+	in, model := withEditor(t, "allow")
+	outside := in.Write("outside.txt", "one canary\n")
+	for _, name := range []string{"private.txt", ".env"} {
+		in.Write("workspace/"+name, "one canary\n")
+	}
+	in.Write("workspace/open.txt", "one\n")
+	in.Serve()
+	in.Run("exec", "--", "sh", "-c", "ln -s private.txt hidden; ln -s open.txt open; ln -s "+outside+" out").WantCode(t, 0)
+	for _, path := range []string{"private.txt", ".env", "hidden", "out", "../outside.txt", "/proc/1/root" + outside} {
+		said := useTool(t, in, model, "edit_file", fmt.Sprintf(`{"path":%q,"old_text":"one","new_text":"two"}`, path)) +
+			useTool(t, in, model, "search_files", fmt.Sprintf(`{"path":%q,"text":"one"}`, path))
+		if strings.Contains(said, "canary") || strings.HasPrefix(said, "replaced") {
+			t.Errorf("%s: %s", path, said)
+		}
+	}
+	harness.WantAll(t, useTool(t, in, model, "edit_file", `{"path":"open","old_text":"one","new_text":"two"}`), "replaced")
+	in.Run("exec", "--", "sh", "-c", "readlink open; cat open.txt").Want(t, 0, "open.txt\ntwo\n")
+}
