@@ -31,7 +31,8 @@ func StartOllama(t *testing.T, models string) *Ollama {
 	harness.Check(t, listener.Close())
 	home, address := t.TempDir(), listener.Addr().String()
 	o := &Ollama{Address: address, URL: "http://" + address + "/v1", env: append(os.Environ(),
-		"HOME="+home, "OLLAMA_HOST="+address, "OLLAMA_MODELS="+models, "OLLAMA_NO_CLOUD=1", "OLLAMA_NOPRUNE=1", "OLLAMA_CONTEXT_LENGTH=16384")}
+		"HOME="+home, "OLLAMA_HOST="+address, "OLLAMA_MODELS="+models, "OLLAMA_NO_CLOUD=1", "OLLAMA_NOPRUNE=1", "OLLAMA_CONTEXT_LENGTH=16384",
+		"OLLAMA_FLASH_ATTENTION=0")} // on a CPU it is slower
 
 	var log harness.Buffer
 	server := o.command("serve")
