@@ -21,7 +21,7 @@ func useTool(t *testing.T, in *harness.Install, model *fake.Server, name, argume
 
 func TestToolsFollowTrust(t *testing.T) {
 	in, model := withModel(t, inspectAgent)
-	harness.WantAll(t, useTool(t, in, model, "host_status", `{"process":"tests.test"}`), "memory:", "load:", "free of", "tests.test")
+	harness.WantAll(t, useTool(t, in, model, "host_status", `{"process":"tests.test"}`), "kernel: Linux", "time: 2", "memory:", "load:", "free of", "tests.test")
 	if got := lastRequest(model).ToolNames(); !slices.Equal(got, []string{"shell", "host_status", "list_files", "read_file", "remember"}) {
 		t.Errorf("host tools: %v", got)
 	}

@@ -27,6 +27,10 @@ func Report(process string, limit int) (string, error) {
 	if err := unix.Sysinfo(&info); err != nil {
 		return "", err
 	}
+	var system unix.Utsname
+	if err := unix.Uname(&system); err != nil {
+		return "", err
+	}
 	meminfo, err := os.ReadFile("/proc/meminfo")
 	if err != nil {
 		return "", err
@@ -34,6 +38,8 @@ func Report(process string, limit int) (string, error) {
 	memory := func(field string) string { return size(kilobytes(string(meminfo), field)) }
 	const loadScale = 1 << 16
 	var report strings.Builder
+	fmt.Fprintf(&report, "kernel: Linux %s\narchitecture: %s\ntime: %s\n", unix.ByteSliceToString(system.Release[:]),
+		unix.ByteSliceToString(system.Machine[:]), time.Now().Format("2006-01-02 15:04 MST"))
 	fmt.Fprintf(&report, "uptime: %s\nload: %.2f %.2f %.2f on %d CPUs\n", time.Duration(info.Uptime)*time.Second,
 		float64(info.Loads[0])/loadScale, float64(info.Loads[1])/loadScale, float64(info.Loads[2])/loadScale, runtime.NumCPU())
 	fmt.Fprintf(&report, "memory: %s available of %s; swap: %s free of %s\n",
