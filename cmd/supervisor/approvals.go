@@ -15,9 +15,10 @@ func init() { verbs = append(verbs, newApprovalsCommand) }
 
 func newApprovalsCommand(a *app) *cobra.Command {
 	list := &cobra.Command{
-		Use:   "list",
-		Short: "Show the commands and connections that wait, each in full",
-		Args:  cobra.NoArgs,
+		Use:     "list",
+		Short:   "Show the commands and connections that wait, each in full",
+		Example: "  supervisor approvals list",
+		Args:    cobra.NoArgs,
 		RunE: a.withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
 			none := !a.json
 			for request, err := range client.List[approval.Request](cmd.Context(), c, "/v1/approvals") {

@@ -25,7 +25,8 @@ routes grant, and the pairings that wait.
 With --json each line has id, state, address, problem, messages, refusals and
 pairings; routes, in the order they are tried; and agent, trust, tools and
 approvals for the requests that meet none of those.`,
-		Args: cobra.NoArgs,
+		Example: "  supervisor channels",
+		Args:    cobra.NoArgs,
 		RunE: a.withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
 			var channels []operator.Channel
 			for channel, err := range client.List[operator.Channel](cmd.Context(), c, "/v1/channels") {

@@ -26,7 +26,8 @@ probes are recorded in the audit log, under the channel "doctor".
 
 It exits with 1 if a check failed; a warning does not count. With --json each
 check is a line: {"id", "status": "ok|warn|fail", "summary", "fix"}.`,
-		Args: cobra.NoArgs,
+		Example: "  supervisor doctor\n  supervisor doctor --config ./supervisor.toml",
+		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			checks, err := a.diagnose(cmd.Context())
 			if err != nil {

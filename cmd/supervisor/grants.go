@@ -20,7 +20,8 @@ func newGrantsCommand(a *app) *cobra.Command {
 		Short: "Show the hosts that an answer has opened",
 		Long: `Show the hosts that an answer has opened. With --json each has its id, host, port,
 agent, channel, sender, scope (command, session or time), approver and expires.`,
-		Args: cobra.NoArgs,
+		Example: "  supervisor grants list",
+		Args:    cobra.NoArgs,
 		RunE: a.withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
 			none := !a.json
 			for grant, err := range client.List[store.Grant](cmd.Context(), c, "/v1/grants") {

@@ -74,6 +74,7 @@ func newRootCommand(a *app) *cobra.Command {
 	for _, verb := range verbs {
 		root.AddCommand(verb(a))
 	}
+	groupByJob(root)
 	return root
 }
 
@@ -90,6 +91,7 @@ func group(use, short string, children ...*cobra.Command) *cobra.Command {
 		return cmd.Help()
 	}}
 	cmd.AddCommand(children...)
+	cmd.Example = firstExamples(children)
 	return cmd
 }
 

@@ -21,7 +21,8 @@ func newMemoryCommand(a *app) *cobra.Command {
 agent's prompts. One in quarantine is in none until it is approved.
 
 With --json each line has id, agent, state, text, channel, sender and created.`,
-		Args: cobra.NoArgs,
+		Example: "  supervisor memory list",
+		Args:    cobra.NoArgs,
 		RunE: a.withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
 			memories := client.List[operator.Memory](cmd.Context(), c, path+"?agent="+url.QueryEscape(agent))
 			return printList(a, memories, "nothing is remembered", []string{"ID", "AGENT", "STATE", "FROM", "TEXT"}, func(m operator.Memory) []string {

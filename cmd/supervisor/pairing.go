@@ -22,7 +22,8 @@ func newPairingCommand(a *app) *cobra.Command {
 sender got: approve only a code that the person has told you.
 
 With --json each line has id, channel, sender, state, created and expires.`,
-		Args: cobra.NoArgs,
+		Example: "  supervisor pairing list",
+		Args:    cobra.NoArgs,
 		RunE: a.withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
 			pairings := client.List[operator.Pairing](cmd.Context(), c, pairingPath)
 			return printList(a, pairings, "nobody waits or is paired", []string{"ID", "CHANNEL", "SENDER", "STATE"}, func(p operator.Pairing) []string {

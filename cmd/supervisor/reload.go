@@ -25,7 +25,8 @@ is wrong, the old one stays in force and the exit code is 1.
 
 What narrows takes effect at once. What widens is shown, and held until it is
 accepted: at the prompt, with --yes, or later with "policy accept".`,
-		Args: cobra.NoArgs,
+		Example: "  supervisor reload",
+		Args:    cobra.NoArgs,
 		RunE: a.withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
 			reloaded, err := client.Post[operator.Reloaded](cmd.Context(), c, "/v1/reload", client.Empty{})
 			if err != nil {

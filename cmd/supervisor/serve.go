@@ -22,7 +22,8 @@ func newServeCommand(a *app) *cobra.Command {
 use the service while it runs.
 
 SIGHUP reloads the configuration. SIGTERM lets running commands finish, and stops.`,
-		Args: cobra.NoArgs,
+		Example: "  supervisor serve --config ./supervisor.toml",
+		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			process, err := privsep.Start()
 			if err != nil {

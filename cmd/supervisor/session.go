@@ -27,7 +27,8 @@ func newSessionCommand(a *app) *cobra.Command {
 		Short: "Show the sessions that have a conversation or a sandbox",
 		Long: `Show the named sessions of every channel. With --json each line has id, name,
 agent, channel, sender, trust, turns, open and last_used.`,
-		Args: cobra.NoArgs,
+		Example: "  supervisor session list",
+		Args:    cobra.NoArgs,
 		RunE: a.withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
 			heading := []string{"ID", "NAME", "AGENT", "FROM", "TRUST", "TURNS", "LAST USED"}
 			return printList(a, client.List[operator.Session](cmd.Context(), c, "/v1/sessions"), "there are no sessions", heading, func(s operator.Session) []string {

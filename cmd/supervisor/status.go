@@ -17,9 +17,10 @@ func init() { verbs = append(verbs, newStatusCommand) }
 
 func newStatusCommand(a *app) *cobra.Command {
 	return &cobra.Command{
-		Use:   "status",
-		Short: "Show the configuration in use, the agents, the sessions and what is waiting",
-		Args:  cobra.NoArgs,
+		Use:     "status",
+		Short:   "Show the configuration in use, the agents, the sessions and what is waiting",
+		Example: "  supervisor status\n  supervisor status --json",
+		Args:    cobra.NoArgs,
 		RunE: a.withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
 			status, err := client.Get[operator.Status](cmd.Context(), c, "/v1/status")
 			switch {

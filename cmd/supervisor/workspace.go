@@ -42,6 +42,7 @@ of one of your own sessions (default "main"), or an id from "supervisor status".
 
 With --json it prints one object: id, agent, channel, sender, trust, session,
 workspace, repository, review, summary, changes, skipped and git.`,
+		Example: "  supervisor workspace diff --here",
 	}, a.showDiff)
 
 	apply := verb(&cobra.Command{
