@@ -2,7 +2,7 @@ version: "2"
 
 run:
   timeout: 15m
-  build-tags: [bench, eval, firefox, inspector, layers, live, network, ollama, openwebui, projects, stress]
+  build-tags: [bench, eval, firefox, inspector, layers, live, network, ollama, openwebui, projects, siem, stress]
 
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused

@@ -14,7 +14,7 @@ export CGO_ENABLED := 1
 # No path of this machine in the binary, and one build cache for every checkout.
 export GOFLAGS += -trimpath
 
-.PHONY: build test lint demo apparmor bench stress fuzz eval test-layers test-projects test-network test-ollama test-mcp test-open-webui test-e2b test-agents test-live test-firefox test-arm64 deb install uninstall clean help
+.PHONY: build test lint demo apparmor bench stress fuzz eval test-layers test-projects test-network test-siem test-ollama test-mcp test-open-webui test-e2b test-agents test-live test-firefox test-arm64 deb install uninstall clean help
 # Targets install packages and share the machine's cores; none gains from -j.
 .NOTPARALLEL:
 
@@ -59,6 +59,10 @@ test-projects: build ## run real projects' own tests outside and inside (PROJECT
 test-network: build ## take real package managers and clients through the proxy, to local servers
 	@scripts/need network
 	scripts/with-tool network $(GO) test -tags network -count=1 -timeout 15m -v $(TESTFLAGS) ./tests/network
+
+test-siem: build ## ship the export with rsyslog through restarts, and check it against OCSF's schema
+	@scripts/need test agents
+	scripts/with-tool siem $(GO) test -tags siem -count=1 -v $(TESTFLAGS) ./tests/siem
 
 test-ollama: build ## drive the binary against a real Ollama server
 	scripts/with-tool ollama $(GO) test -tags ollama -count=1 -timeout 15m -v $(TESTFLAGS) ./tests/ollama

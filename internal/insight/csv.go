@@ -21,7 +21,7 @@ func (p csvPrinter) begin() error {
 	return p.rows.WriteAll([][]string{{
 		"seq", "time", "event", "id", "agent", "channel", "sender", "session", "trust", "tool", "command",
 		"decision", "layer", "rule", "reason", "approver", "status", "exit_code", "duration_ms", "output_bytes",
-		"excerpt", "inferred", "count", "detail", "hash", "parent", "person", "approved_by",
+		"excerpt", "inferred", "count", "detail", "hash", "parent", "person", "approved_by", "task", "policy",
 	}})
 }
 
@@ -42,7 +42,7 @@ func (p csvPrinter) print(r audit.Record) error {
 		strconv.FormatUint(r.Seq, 10), r.Time.Format(time.RFC3339Nano), string(r.Event), r.ID, r.Agent, r.Channel,
 		r.Sender, r.Session, r.Trust, r.Tool, r.Command, r.Decision, string(r.Layer), r.Rule, r.Reason, r.Approver,
 		r.Status, exitCode, duration, outputBytes, r.Excerpt, strconv.FormatBool(r.Inferred),
-		strconv.FormatInt(weight(r), 10), string(detail), r.Hash, r.Parent, r.Person, r.ApprovedBy,
+		strconv.FormatInt(weight(r), 10), string(detail), r.Hash, r.Parent, r.Person, r.ApprovedBy, r.Task, r.Policy,
 	}
 	for i, cell := range row {
 		row[i] = inert(cell)

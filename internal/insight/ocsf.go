@@ -14,10 +14,11 @@ import (
 // The classes of OCSF 1.8 that records become. A class's category is its
 // thousands.
 const (
-	processActivity = 1007
-	networkActivity = 4001
-	httpActivity    = 4002
-	apiActivity     = 6003
+	processActivity  = 1007
+	detectionFinding = 2004
+	networkActivity  = 4001
+	httpActivity     = 4002
+	apiActivity      = 6003
 
 	otherActivity = 99
 )
@@ -50,6 +51,8 @@ type ocsfEvent struct {
 	Destination ocsfEndpoint `json:"dst_endpoint,omitzero"`
 	Request     ocsfRequest  `json:"http_request,omitzero"`
 	API         ocsfAPI      `json:"api,omitzero"`
+	Finding     ocsfFinding  `json:"finding_info,omitzero"`
+	IsAlert     bool         `json:"is_alert,omitempty"`
 	// Unmapped is the whole record, so that the export loses nothing.
 	Unmapped audit.Record `json:"unmapped"`
 }
@@ -100,6 +103,10 @@ type (
 		ocsfEndpoint
 		Path string `json:"path"`
 	}
+	ocsfFinding struct {
+		UID   string `json:"uid"`
+		Title string `json:"title"`
+	}
 	ocsfAPI struct {
 		Operation string `json:"operation"`
 	}
@@ -122,7 +129,7 @@ func (ocsfPrinter) begin() error { return nil }
 func (p ocsfPrinter) print(r audit.Record) error {
 	e := ocsfEvent{
 		Time: r.Time.UnixMilli(), SeverityID: 1, Message: cmp.Or(describe(r), string(r.Event)), Count: r.Count,
-		Policy: ocsfObject{Name: r.Rule}, StatusDetail: r.Reason, Unmapped: r,
+		Policy: ocsfObject{UID: r.Policy, Name: r.Rule}, StatusDetail: r.Reason, Unmapped: r,
 		Metadata: ocsfMetadata{
 			Version: "1.8.0", Product: ocsfProduct{productName, productName, p.version},
 			Profiles: []string{"host", "security_control"}, UID: r.Hash, Sequence: r.Seq, CorrelationUID: r.ID,
@@ -142,6 +149,8 @@ func (p ocsfPrinter) print(r audit.Record) error {
 		e.ActionID, e.DispositionID = 1, 1
 	}
 	switch {
+	case r.Event == audit.EventAlert:
+		e.asFinding(r)
 	case r.Event == audit.EventEgress || r.Layer == audit.LayerEgress:
 		e.asTraffic(r)
 	case isCommand(r):
@@ -149,6 +158,7 @@ func (p ocsfPrinter) print(r audit.Record) error {
 	default:
 		e.ClassUID, e.ActivityID, e.Activity = apiActivity, otherActivity, string(r.Event)
 		e.API, e.Source = ocsfAPI{cmp.Or(r.Tool, string(r.Event))}, ocsfObject{Name: cmp.Or(r.Channel, productName)}
+		e.Destination = endpointOf(r)
 	}
 	e.CategoryUID, e.TypeUID = e.ClassUID/1000, e.ClassUID*100+e.ActivityID
 	return p.lines.Encode(e)
@@ -176,10 +186,24 @@ func (e *ocsfEvent) asProcess(r audit.Record) {
 	}
 }
 
-func (e *ocsfEvent) asTraffic(r audit.Record) {
+func (e *ocsfEvent) asFinding(r audit.Record) {
+	const high, isNew = 4, 1
+	e.ClassUID, e.ActivityID, e.Activity, e.SeverityID, e.StatusID = detectionFinding, 1, "Create", high, isNew
+	e.Finding, e.IsAlert = ocsfFinding{UID: cmp.Or(r.ID, r.Hash), Title: e.Message}, true
+}
+
+// endpointOf returns the host that a record is about, if it names one.
+func endpointOf(r audit.Record) ocsfEndpoint {
+	if r.Detail["host"] == "" {
+		return ocsfEndpoint{}
+	}
 	port, _ := strconv.Atoi(r.Detail["port"]) // left out if unknown
+	return ocsfEndpoint{Hostname: r.Detail["host"], Port: port}
+}
+
+func (e *ocsfEvent) asTraffic(r audit.Record) {
 	e.Source = ocsfObject{Name: cmp.Or(r.Agent, productName)}
-	e.Destination = ocsfEndpoint{Hostname: r.Detail["host"], Port: port}
+	e.Destination = endpointOf(r)
 	method := r.Detail["method"]
 	switch {
 	case method != "":
