@@ -91,3 +91,16 @@ func TestTheCellsOfAListAreFilters(t *testing.T) {
 		t.Errorf("an agent that cannot exist gives %d %s", status, body)
 	}
 }
+
+func TestAServiceThatKeepsDyingStillSigns(t *testing.T) {
+	in, dir := auditedInstall(t, "")
+	s := in.Serve()
+	s.Exec(harness.Request{Command: "rm x"})
+	s.Kill()
+	unsigned, restarted := uint64(len(in.Audit())), time.Now()
+	in.Serve()
+	harness.WaitFor(t, "a checkpoint", func() bool { c, _ := audit.LatestCheckpoint(dir); return c.Seq > unsigned })
+	if time.Since(restarted) >= time.Minute {
+		t.Error("it signed only at its interval")
+	}
+}

@@ -83,10 +83,12 @@ func (r Reader) explainIfEmpty(ctx context.Context, q Query, e audit.Extent) err
 // that cannot exist is an error.
 func (r Reader) explainEmpty(ctx context.Context, q Query, e audit.Extent) error {
 	wanted := slices.DeleteFunc(q.columns(), func(w wantedValue) bool {
-		return w.value == none || w.name == "layer" || w.name == "person" && w.value == q.Own
+		return w.value == none || w.name == "person" && w.value == q.Own
 	})
-	if q.ID != "" {
-		wanted = append(wanted, wantedValue{plainColumn("id"), q.ID})
+	for _, w := range []wantedValue{{plainColumn("id"), q.ID}, {plainColumn("event"), q.Event}} {
+		if w.value != "" {
+			wanted = append(wanted, w)
+		}
 	}
 	unseen, err := r.unseen(ctx, wanted, q.Own)
 	if err != nil {
@@ -101,6 +103,7 @@ func (r Reader) explainEmpty(ctx context.Context, q Query, e audit.Extent) error
 		switch others := slices.AppendSeq(slices.Clone(known), maps.Keys(u.others)); {
 		case exists && u.name == "person":
 			hint = "records from before they were named in [people] have only a sender, which --sender selects"
+		case u.name == "layer", u.name == "event": // these were checked, so it is no misspelling
 		case u.name == "id", u.name == "task":
 			hint = "see the ids with: supervisor audit list --json"
 		case len(others) > 0 && !slices.Contains(known, u.value):

@@ -39,6 +39,7 @@ func TestWhatAnEmptyAnswerSays(t *testing.T) {
 		{known, Query{Agent: "idle"}, `no record has the agent "idle"`},
 		{known, Query{Agent: "codr"}, "error: there is no agent \"codr\", in the configuration or in any record\nhint: did you mean \"coder\" or \"idle\" or \"retired\"?"},
 		{nil, Query{Agent: "codr"}, "no record has the agent \"codr\"\nhint: did you mean \"coder\" or \"retired\"?"},
+		{known, Query{Event: "pairing", Layer: "tool"}, "no record has the layer \"tool\"\nno record has the event \"pairing\""},
 		{known, Query{Channel: "http"}, `no record has the channel "http"`},
 		{known, Query{Person: "lea"}, "no record has the person \"lea\"\nhint: records from before they were named in [people] have only a sender, which --sender selects"},
 		// Whoever reads only their own records learns nothing of the others.
