@@ -36,7 +36,8 @@ var (
 	Records = link.Method[Visiting[Search], audit.Record, index.Page]{Name: "records", Limit: large}
 	Count   = link.Method[Visiting[index.Query], None, index.Counts]{Name: "count", Limit: large}
 	Verify  = link.Method[Visiting[None], None, insight.Verdict]{Name: "verify"}
-	// Fix takes the number of a denial's record.
+	// Kept takes the number of a result's record, and Fix that of a denial's.
+	Kept      = link.Method[Visiting[uint64], None, []KeptStream]{Name: "kept", Limit: large}
 	Fix       = link.Method[Visiting[uint64], None, review.Fix]{Name: "fix", Limit: large}
 	Waiting   = link.Method[Visiting[None], None, []api.Waiting]{Name: "waiting", Limit: large}
 	Questions = link.Method[Visiting[None], None, []Question]{Name: "questions", Limit: large}
@@ -113,6 +114,13 @@ type LogEnd struct {
 type Search struct {
 	index.Query
 	Most int
+}
+
+// A KeptStream is what was kept of a command's input or output.
+type KeptStream struct {
+	audit.Stream
+	// Trimmed says that the log has some of what is omitted here.
+	Trimmed bool
 }
 
 // A Question is a command or a connection that waits.

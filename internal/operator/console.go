@@ -47,6 +47,7 @@ func (a *API) ConsoleCalls() []link.Handler {
 		calls.Records.StreamHandler(a.streamRecords),
 		answers(a, calls.Count, reads("POST /v1/audit/summary"), a.countDenials),
 		answers(a, calls.Verify, reads("POST /v1/audit/verify"), a.verifyChain),
+		answers(a, calls.Kept, reads("POST /v1/audit/output"), a.keptStreams),
 		answers(a, calls.Fix, reads("GET /v1/policy"), a.fixOf),
 		answers(a, calls.Waiting, reads("GET /v1/status"), a.allThatWaits),
 		answers(a, calls.Questions, reads("GET /v1/approvals"), a.questions),

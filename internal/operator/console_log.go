@@ -84,6 +84,29 @@ func (a *API) verifyChain(*http.Request, calls.None) (insight.Verdict, error) {
 	return insight.Verify(a.Config().AuditDir(), insight.Kept{}, nil)
 }
 
+func (a *API) keptStreams(r *http.Request, seq uint64) (kept []calls.KeptStream, _ error) {
+	const half = 1 << 20 // of what a page gets of a stream
+	record, err := a.recordFor(r, seq)
+	if err != nil {
+		return nil, err
+	}
+	streams, err := audit.ReadOutput(a.Config().AuditDir(), record)
+	for _, s := range streams {
+		over := len(s.Head) + len(s.Tail) - 2*half
+		if over > 0 {
+			end := s.Tail
+			if s.Omitted == 0 {
+				end = s.Head
+			}
+			head, tail := s.Head[:min(half, len(s.Head))], end[max(len(end)-half, 0):]
+			s.Omitted += int64(len(s.Head) + len(s.Tail) - len(head) - len(tail))
+			s.Head, s.Tail = head, tail
+		}
+		kept = append(kept, calls.KeptStream{Stream: s, Trimmed: over > 0})
+	}
+	return kept, err
+}
+
 func (a *API) fixOf(r *http.Request, seq uint64) (review.Fix, error) {
 	record, err := a.recordFor(r, seq)
 	if err != nil {

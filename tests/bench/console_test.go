@@ -72,5 +72,5 @@ func TestConsoleViews(t *testing.T) {
 		worst := slices.Max(times)
 		addTarget("console: "+view.name+of, "< 1 s, whole", fmt.Sprintf("%v (slowest of 5)", worst.Round(time.Millisecond)), allWhole && worst < time.Second)
 	}
-	addNote("The monitor's peak RSS with the console's index was " + harness.ProcField(s.Cmd.Process.Pid, "status", "VmHWM") + " kB.")
+	addNote("The monitor's peak RSS with the console's index was " + harness.ProcField(s.Cmd.Process.Pid, "status", "VmHWM") + ".")
 }

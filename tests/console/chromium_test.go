@@ -25,6 +25,7 @@ func TestInChromium(t *testing.T) {
 		"now":                                   watchAndStopAProcess,
 		"a connection":                          answerAConnection,
 		"changes":                               applyAndDiscardByFile,
+		"a story":                               tellASessionsStory,
 		"a fix":                                 copyTheFixForADenial,
 		"other pages":                           otherPagesCannotAct,
 		"sizes and themes":                      everyViewFits,

@@ -11,6 +11,7 @@ import (
 	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 
+	"agent-supervisor/internal/fakemodel"
 	"agent-supervisor/tests/internal/harness"
 )
 
@@ -68,17 +69,17 @@ func watchAndStopAProcess(w window, in *harness.Install) {
 	harness.WantAll(w.t, in.Run("audit", "list", "--event", "signal").Stdout, "stop by socket:")
 }
 
-// site serves http://site.test to the default agent, under a rule that asks.
-func site(w window) string {
+// site serves http://site.test to the default agent.
+func site(w window, decision string) string {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "hello\n") }))
 	w.t.Cleanup(server.Close)
-	return fmt.Sprintf("egress = [{ host = 'site.test', port = 80, upstream = %q, paths = ['/**'], decision = 'ask' }]\n", server.Listener.Addr())
+	return fmt.Sprintf("egress = [{ host = 'site.test', port = 80, upstream = %q, paths = ['/**'], decision = %q }]\n", server.Listener.Addr(), decision)
 }
 
 func answerAConnection(w window, in *harness.Install) {
 	harness.NeedProgram(w.t, "curl")
 	in.Write("checked.toml", checked)
-	in.Configure(checkedAgent + site(w))
+	in.Configure(checkedAgent + site(w, "ask"))
 	in.Serve()
 	w.signIn(in, "--act")
 	w.goTo("waiting")
@@ -193,4 +194,27 @@ server.serve_forever()
 	w.expect(".question", "echo hello")
 	w.approve("Approve")
 	asking.Wait().Want(t, 0, "hello\n")
+}
+
+func tellASessionsStory(w window, in *harness.Install) {
+	harness.NeedProgram(w.t, "curl")
+	model := fakemodel.Start(w.t, fakemodel.Shell("timeout 99 curl -sS -o page.txt http://site.test/page"),
+		fakemodel.Shell("seq 30000"), fakemodel.Shell("chmod 777 page.txt"), fakemodel.Say("Fetched "+markup))
+	in.Write("checked.toml", checked)
+	in.Configure(checkedAgent + site(w, "allow") + fmt.Sprintf("[model]\nurl = %q\n[audit]\nkeep_prompts = true\nkeep_output = '64KiB'\n", model.URL))
+	in.Serve()
+	in.Run("exec", "--session", "another", "--", "echo", "unrelated").WantCode(w.t, 0)
+	in.Run("ask", "--session", "fetching", "Get the page\u202e").WantCode(w.t, 0)
+	w.signIn(in)
+	w.click(".row .whose a", "fetching")
+	w.expect("#steps > .step", `Get the page\u202e`, "model call", "Fetched "+markup, "denied · policy")
+	w.expect("#steps .step .step .step", "curl -sS")
+	w.expect("#steps", "GET site.test:80/page", "added page.txt", "cut here")
+	w.expectGone("#steps", "unrelated")
+	w.wantNoMarkup()
+
+	// All that was kept of a long output, with a mark where it was cut.
+	w.click(".step .cut", "")
+	w.expect("#kept-stdout", "1\n2\n3\n", "\n5000\n", "\n29999\n30000")
+	w.expect("#kept-stdout .cut", "were not kept")
 }

@@ -46,7 +46,7 @@ func TestTheConsoleHoldsEachPersonToTheirRole(t *testing.T) {
 		}
 		other.Want(403, "/api/records?person=ana", "")
 		other.Want(403, "/api/chain", "")
-		for _, path := range []string{stage, "/api/processes/" + process + "/output", fmt.Sprint("/api/records/", denial), fmt.Sprint("/api/records/", denial, "/fix")} {
+		for _, path := range []string{stage, "/api/processes/" + process + "/output", fmt.Sprint("/api/records/", denial), fmt.Sprint("/api/records/", denial, "/fix"), fmt.Sprint("/api/records/", denial, "/output")} {
 			other.Want(404, path, "")
 		}
 		other.Want(404, "/api/processes/"+process+"/stop", "{}")

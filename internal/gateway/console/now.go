@@ -65,8 +65,10 @@ type tail struct {
 
 var colours = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\x1b\[[0-9;]*m`) })
 
-// printed leaves colours out, and spells out a terminal's other sequences.
+// outputText leaves colours out, and spells out a terminal's other sequences.
+func outputText(data []byte) string { return escape.Text(string(colours().ReplaceAll(data, nil))) }
+
 func printed(v visit) (tail, error) {
 	t, err := ask(v, calls.Printed, calls.None{})
-	return tail{escape.Text(string(colours().ReplaceAll(t.Data, nil))), t.Skipped}, err
+	return tail{outputText(t.Data), t.Skipped}, err
 }

@@ -38,9 +38,12 @@ func record(v visit) (wholeRecord, error) {
 	}
 	whole := wholeRecord{row: newRow(r), Rule: escape.Line(r.Rule), Reason: escape.Text(r.Reason), Clipped: r.Clipped}
 	whole.Subject, whole.Cut = escape.Line(insight.Subject(r)), false
+	whole.Said = escape.Text(r.Prompt + r.Answer)
 	f := &whole.Facts
+	f.add("model", r.Model)
 	f.add("trust", r.Trust)
 	f.add("decision", r.Decision)
+	f.add("policy", r.Policy)
 	f.add("program", r.Programs...)
 	for _, words := range r.Stages {
 		if line := escape.Shell(words); line != r.Command {
@@ -57,6 +60,29 @@ func record(v visit) (wholeRecord, error) {
 	}
 	f.add("hash", r.Hash)
 	return whole, nil
+}
+
+// A stream is a command's input or output. Omitted bytes lay between Head and Tail.
+type stream struct {
+	Name    string `json:"name"`
+	Size    int64  `json:"size"`
+	Head    string `json:"head"`
+	Omitted int64  `json:"omitted"`
+	Tail    string `json:"tail"`
+	Trimmed bool   `json:"trimmed"`
+}
+
+func kept(v visit) ([]stream, error) {
+	seq, err := number(v.PathValue("id"))
+	if err != nil {
+		return nil, err
+	}
+	found, err := ask(v, calls.Kept, seq)
+	all := []stream{}
+	for _, s := range found {
+		all = append(all, stream{escape.Line(s.Name), s.Size, outputText(s.Head), s.Omitted, outputText(s.Tail), s.Trimmed})
+	}
+	return all, err
 }
 
 func fix(v visit) (review.Fix, error) {

@@ -64,6 +64,7 @@ func (s *site) handler() http.Handler {
 		"GET /api/live":                  answer(live),
 		"GET /api/records":               answer(records),
 		"GET /api/records/{id}":          answer(record),
+		"GET /api/records/{id}/output":   answer(kept),
 		"GET /api/records/{id}/fix":      answer(fix),
 		"GET /api/denials":               answer(denials),
 		"GET /api/chain":                 answer(chain),
