@@ -79,3 +79,13 @@ func TestAChangeWhileStoppedIsRecorded(t *testing.T) {
 	restart(`"status":"held"`)
 	restart()
 }
+
+func TestKeepingLessWaitsForAPerson(t *testing.T) {
+	in := harness.New(t)
+	in.Configure("[audit]\nkeep_output = \"1MiB\"\nkeep_prompts = true\n" + harness.DefaultAgent)
+	in.Serve().Stop()
+	in.Configure(harness.DefaultAgent)
+	in.Serve()
+	harness.WantAll(t, in.Run("policy", "proposals").Stdout, "audit.keep_output", "audit.keep_prompts")
+	harness.WantAll(t, in.Run("audit", "output", in.Exec("-c", "seq 1000").ID).Stdout, "\n1000\n")
+}

@@ -6,8 +6,7 @@ import (
 )
 
 // Long is Text for a command's output, which may be megabytes. A pattern is slow,
-// so it is tried only on the lines that have one of its cues, and as far after them
-// as it reaches.
+// so it is tried only around its cues.
 func Long(text string) string {
 	lower := lowerASCII(text)
 	for _, s := range shapes() {
@@ -28,8 +27,19 @@ func Long(text string) string {
 	return text
 }
 
-// spans returns the runs of whole lines in which the shape may match, in order.
+// spans returns the parts of a text in which the shape may match, in order. Each runs from
+// a character that no match crosses up to another, which keeps them short in one-line JSON.
 func (s shape) spans(lower string) (merged [][2]int) {
+	borders := "\n,;{}()<>"
+	if s.reach > 0 {
+		borders = "\n"
+	}
+	border := func(from int) int {
+		if i := strings.IndexAny(lower[min(from, len(lower)):], borders); i >= 0 {
+			return from + i
+		}
+		return len(lower)
+	}
 	var spans [][2]int
 	for _, cue := range s.cues {
 		for from := 0; ; {
@@ -37,27 +47,20 @@ func (s shape) spans(lower string) (merged [][2]int) {
 			if i < 0 {
 				break
 			}
-			start, lineEnd := strings.LastIndexByte(lower[:from+i], '\n')+1, endOfLine(lower, from+i)
-			spans, from = append(spans, [2]int{start, lineEnd}), lineEnd
+			span := [2]int{max(0, strings.LastIndexAny(lower[:from+i], borders)), border(from + i)}
+			spans, from = append(spans, span), span[1]
 		}
 	}
 	slices.SortFunc(spans, func(a, b [2]int) int { return a[0] - b[0] })
 	for _, span := range spans {
 		span[1] += s.reach
 		if last := len(merged) - 1; last >= 0 && span[0] <= merged[last][1] {
-			merged[last][1] = endOfLine(lower, max(span[1], merged[last][1]))
+			merged[last][1] = border(max(span[1], merged[last][1]))
 		} else {
-			merged = append(merged, [2]int{span[0], endOfLine(lower, span[1])})
+			merged = append(merged, [2]int{span[0], border(span[1])})
 		}
 	}
 	return merged
-}
-
-func endOfLine(text string, from int) int {
-	if i := strings.IndexByte(text[min(from, len(text)):], '\n'); i >= 0 {
-		return from + i
-	}
-	return len(text)
 }
 
 // lowerASCII keeps every offset, which strings.ToLower does not.

@@ -3,6 +3,7 @@ package redact
 import (
 	"strings"
 	"testing"
+	"unicode"
 )
 
 func TestLongFindsWhatTextFinds(t *testing.T) {
@@ -20,5 +21,34 @@ func TestLongFindsWhatTextFinds(t *testing.T) {
 	}
 	if got := Long(filler); got != filler {
 		t.Error("a text with no secret was changed")
+	}
+}
+
+func FuzzLongIsText(f *testing.F) {
+	f.Add(`{"a":1,"api_key":"hunter22","url":"https://ana:hun,ter@example.com/?sig=abc"},-token x`)
+	f.Add("f(x) -pwd hunter22;\n--secret 'a' <X-Auth: b>\nAuthorization: Bearer c curl -d {a,b} -u ana:d")
+	f.Fuzz(func(t *testing.T, text string) {
+		if len(text) > 2<<10 || strings.ContainsFunc(text, func(r rune) bool { return r > unicode.MaxASCII }) {
+			t.Skip("past a shape's reach, or with cues that only Unicode's case folding finds")
+		}
+		if got, want := Long(text), Text(text); got != want {
+			t.Errorf("Long gives %q, and Text %q", got, want)
+		}
+	})
+}
+
+func BenchmarkLong(b *testing.B) {
+	for name, unit := range map[string]string{
+		"a build":        "cc -O2 -c src/parser.c -o build/parser.o\n",
+		"one-line JSON":  strings.Repeat(`{"id":12345,"name":"a name","tags":["x","y"]},`, 10) + `{"key":"blue"},`,
+		"nothing but it": "token=abc ",
+	} {
+		text := strings.Repeat(unit, 1<<20/len(unit))
+		b.Run(name, func(b *testing.B) {
+			b.SetBytes(int64(len(text)))
+			for b.Loop() {
+				Long(text)
+			}
+		})
 	}
 }

@@ -33,7 +33,8 @@ type shape struct {
 	pattern func() *regexp.Regexp
 	// mask returns what is recorded for a group.
 	mask func(string) string
-	// reach is how many bytes past the line of a cue Long looks.
+	// reach is set if a match may hold a comma or a bracket. Long then tries the whole
+	// line of a cue, and so many bytes more.
 	reach int
 }
 
@@ -64,7 +65,7 @@ var shapes = sync.OnceValue(func() []shape {
 		newShape("key= sig= signature= auth=", maskValue, `(?:[A-Z0-9]_KEY|[?&](?i:key|auth|sig|[\w-]*signature))=`+quotes+value),
 		newShape("token secret pass pwd key bearer", maskOptionValue, `(?i)(?:^|[\s"'])-[\w-]*(?:`+secretName+`|bearer)`+quotes+`[ \t]+`+quotes+value),
 		// The user's part ends where the host could begin, so no host is hidden.
-		newShape("@", maskUserinfo, `://([^\s/?#\\"']+)@`),
+		newShape("@", maskUserinfo, `://([^\s/?#\\"']+)@`).reaching(1),
 		// To other programs, -u a:b is an owner or a remote path.
 		newShape("curl", maskLogins, `\bcurl\b((?s).*)`).reaching(2 << 10),
 	}
