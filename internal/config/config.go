@@ -34,6 +34,7 @@ type Config struct {
 	Service     Service               `toml:"service"`
 	Audit       Audit                 `toml:"audit"`
 	Console     Console               `toml:"console"`
+	Alerts      []Alert               `toml:"alerts"`
 
 	// Path is the configuration file, or "" for the built-in defaults.
 	Path string `toml:"-"`
@@ -79,6 +80,7 @@ type Service struct {
 
 // Audit configures the log's segments. Zero values take the log's defaults.
 type Audit struct {
+	MaxSize     Size     `toml:"max_size"`
 	SegmentSize Size     `toml:"segment_size"`
 	Retention   Duration `toml:"retention"`
 	// KeepOutput is the most that is kept of each of a command's streams.
@@ -151,7 +153,7 @@ func (c *Config) resolve(l *loader) error {
 			return fmt.Errorf("route %d: %w", i+1, err)
 		}
 	}
-	return cmp.Or(c.resolvePeople(l), c.resolveChannels(l), l.err)
+	return cmp.Or(c.resolvePeople(l), c.resolveChannels(l), c.resolveAlerts(), l.err)
 }
 
 func (m *Model) resolve(l *loader, base Model) error {

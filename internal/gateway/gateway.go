@@ -51,7 +51,7 @@ func runChannels(monitor *link.Line) {
 	c.adapters = []adapter{web.New(work, monitor), c.telegram, webhook.New(work, monitor, c.telegram.Send), e2b.New(work, monitor)}
 	monitor.Serve(context.Background(), worker.Ping(), calls.Configure.Handler(c.configure), calls.Drain.Handler(c.drain), calls.UseProxy.Handler(useProxy),
 		calls.TelegramState.Handler(func(context.Context, calls.None) (api.ChannelState, error) { return c.telegram.State(), nil }),
-		calls.DescribeBot.Handler(telegram.Describe),
+		calls.DescribeBot.Handler(telegram.Describe), calls.PostAlert.Handler(postAlert), calls.TellAlert.Handler(telegram.TellAlert),
 		calls.AskOwners.Handler(func(waiting context.Context, question calls.OwnerQuestion) (calls.None, error) {
 			c.telegram.AskOwners(waiting, question.Request, question.To)
 			<-waiting.Done()

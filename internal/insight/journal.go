@@ -36,8 +36,13 @@ type journalEntry struct {
 	fields   map[string]string
 }
 
-// Record copies a record if it is a denial.
+// Record copies a record if it is a denial or an alert.
 func (j *Journal) Record(r audit.Record) {
+	if r.Event == audit.EventAlert {
+		j.send(journalEntry{escape.Line(Shorten("alert: "+r.Reason, 2048)), journal.PriErr, map[string]string{
+			"SUPERVISOR_EVENT": string(r.Event), "SUPERVISOR_SEQ": strconv.FormatUint(r.Seq, 10), "SUPERVISOR_ID": r.ID, "SUPERVISOR_COUNT": r.Detail["count"],
+		}})
+	}
 	if !r.Denial() {
 		return
 	}

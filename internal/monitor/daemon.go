@@ -84,6 +84,7 @@ func Serve(ctx context.Context, onDisk *config.Config, version string, roles bro
 	d.parts = newParts(d.work, cfg, version, roles, apart)
 	d.api.Service = d
 	err = d.serve(ctx, listener, hangups)
+	d.log.alarm.close()
 	d.api.Broker.Close()
 	return errors.Join(err, d.api.Pipeline.Close(), d.api.Detached.Close(), d.note("stopped"), d.api.Store.Close(), d.log.Close())
 }

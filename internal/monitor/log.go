@@ -3,12 +3,14 @@ package monitor
 import (
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/insight"
+	"agent-supervisor/internal/ration"
 	"agent-supervisor/internal/redact"
 	"agent-supervisor/internal/rulebook"
 )
@@ -22,10 +24,13 @@ func (c *parts) logOptions(cfg *config.Config) audit.Options {
 		OnAppend: func(r audit.Record) {
 			c.log.metrics.Record(r)
 			c.log.journal.Record(r)
+			c.log.room.Load().Written(r)
+			c.log.alarm.observe(r)
 		},
 		OnCheckpoint: func(signed audit.Checkpoint) {
 			c.log.metrics.Checkpoint(signed)
 			c.log.journal.Checkpoint(signed)
+			_ = c.log.room.Load().Save() // the log itself can tell the same
 		},
 		OnError: func(err error) { slog.Error("the audit log failed", "error", c.log.counted(err)) },
 	}
@@ -39,6 +44,9 @@ type lazyLog struct {
 	metrics       insight.Metrics
 	journal       insight.Journal
 	rules         *rulebook.Book
+	alarm         *alarm
+	// room is nil until the log is open, and with no audit.max_size.
+	room atomic.Pointer[ration.Book]
 	// config returns the one in force, which names the people.
 	config func() *config.Config
 
@@ -49,6 +57,7 @@ type lazyLog struct {
 // follow takes in a configuration that is about to be in force.
 func (l *lazyLog) follow(cfg *config.Config) {
 	l.metrics.AddAgents(cfg.AgentNames())
+	l.alarm.Configure(cfg.Alerts)
 }
 
 func (l *lazyLog) open() (*audit.Log, error) {
@@ -61,6 +70,7 @@ func (l *lazyLog) open() (*audit.Log, error) {
 	if err := claimState(l.stateDir); err != nil {
 		return nil, err
 	}
+	l.alarm.Resume(l.dir)
 	log, err := audit.Open(l.dir, l.options)
 	if err != nil {
 		return nil, err
@@ -68,6 +78,9 @@ func (l *lazyLog) open() (*audit.Log, error) {
 	if _, err := log.RecordInterrupted(); err != nil {
 		slog.Warn("cannot record the commands that were interrupted", "error", err)
 	}
+	l.room.Store(ration.Open(ration.Options{
+		Dir: l.dir, MaxSize: l.config().Audit.MaxSize, Retention: l.options.Retention, Prune: log.Checkpoint, Append: log.AppendUnsynced,
+	}))
 	l.log = log
 	return log, l.rules.Save()
 }
@@ -85,8 +98,14 @@ func (l *lazyLog) AppendAhead(r audit.Record) (func() error, error) {
 	if err != nil {
 		return nil, l.counted(err)
 	}
+	r = core.NamePeople(l.config(), r)
+	delay, err := l.room.Load().Admit(&r)
+	if err != nil {
+		return nil, err
+	}
+	time.Sleep(delay)
 	start := time.Now()
-	sync, err := log.AppendAhead(core.NamePeople(l.config(), r))
+	sync, err := log.AppendAhead(r)
 	if err != nil {
 		return nil, l.counted(err)
 	}
@@ -98,10 +117,14 @@ func (l *lazyLog) AppendAhead(r audit.Record) (func() error, error) {
 
 func (l *lazyLog) AppendUnsynced(r audit.Record) error {
 	log, err := l.open()
-	if err == nil {
-		err = log.AppendUnsynced(core.NamePeople(l.config(), r))
+	if err != nil {
+		return l.counted(err)
 	}
-	return l.counted(err)
+	r = core.NamePeople(l.config(), r)
+	if _, err := l.room.Load().Admit(&r); err != nil {
+		return err
+	}
+	return l.counted(log.AppendUnsynced(r))
 }
 
 func (l *lazyLog) counted(err error) error {
@@ -117,6 +140,7 @@ func (l *lazyLog) Close() error {
 	if l.log == nil {
 		return nil
 	}
+	l.room.Load().Close()
 	defer l.journal.Close() // after the last checkpoint
 	return l.log.Close()
 }

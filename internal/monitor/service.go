@@ -37,6 +37,7 @@ func newParts(work context.Context, cfg *config.Config, version string, roles br
 	c := &parts{redactor: &redactor{}}
 	c.redactor.learn(cfg)
 	c.log = &lazyLog{stateDir: cfg.StateDir, dir: cfg.AuditDir(), options: c.logOptions(cfg), config: func() *config.Config { return cfg }}
+	c.log.alarm = newAlarm(c.log, c.redactor.redact)
 	c.log.follow(cfg)
 	c.log.rules = rulebook.New(cfg.AuditDir())
 	db := store.New(filepath.Join(cfg.StateDir, store.FileName))
@@ -59,6 +60,7 @@ func newParts(work context.Context, cfg *config.Config, version string, roles br
 		Pipeline: c.api.Pipeline, Log: c.log, Store: c.api.Store, Detached: c.api.Detached, Roles: roles, Work: work, Metrics: c.api.MetricsText,
 		Console: c.api.ConsoleCalls(),
 	})
+	c.log.alarm.broker = c.api.Broker
 	return c
 }
 
@@ -96,6 +98,7 @@ func (l *Local) Dial() (net.Conn, error) {
 func (l *Local) Close() error {
 	_ = l.server.Close()
 	l.requests.Wait()
+	l.log.alarm.close()
 	l.api.Broker.Close()
 	return errors.Join(l.api.Pipeline.Close(), l.api.Detached.Close(), l.api.Store.Close(), l.log.Close())
 }

@@ -24,7 +24,7 @@ func elsewhere(in *harness.Install, agent, state string) *harness.Install {
 func TestABackupFromUnderLoadIsRestoredElsewhere(t *testing.T) {
 	harness.EachWay(t, func(t *testing.T, start func(*harness.Install)) {
 		harness.EachUser(t, func(t *testing.T, in *harness.Install) {
-			const agent = stagedAgent + "home = 'kept'\n[audit]\nsegment_size = '8KiB'\n"
+			const agent = stagedAgent + "home = 'kept'\n[audit]\nsegment_size = '8KiB'\nkeep_output = '1MiB'\n"
 			for _, name := range []string{"gone", "old", "dir/a", "dir/b", "replaced/x", "kept"} {
 				in.Write("workspace/"+name, name+"\n")
 			}
@@ -34,6 +34,7 @@ func TestABackupFromUnderLoadIsRestoredElsewhere(t *testing.T) {
 				mkdir shut; echo inside >shut/f; ln shut/f twin; chmod 0 shut; ln -s /etc/passwd link; printf odd >"$(printf 'a\n\377')"`)
 			in.Run("workspace", "checkpoint", "one").WantCode(t, 0)
 			in.Run("exec", "--session", "holes", "--", "sh", "-ec", "truncate -s 100M big; echo end >>big; mkfifo pipe; echo z >z; chmod 0 z").WantCode(t, 0)
+			printed := in.Exec("--", "seq", "2000")
 			before := in.Run("workspace", "diff").WantCode(t, 0).Stdout
 
 			// Each command leaves two files alike, unless it is caught halfway.
@@ -64,6 +65,7 @@ func TestABackupFromUnderLoadIsRestoredElsewhere(t *testing.T) {
 			other.Run("restore", "all.tar.gz").WantError(t, "never overwrites")
 			other.Run("audit", "verify", "--key", in.Write("key", in.Run("audit", "key").Stdout)).WantCode(t, 0)
 			harness.WantAll(t, other.Run("audit", "list", "--json").Stdout, `"status":"backup"`, `"status":"restored"`, "rm gone")
+			other.Run("audit", "output", printed.ID).Want(t, 0, printed.Stdout)
 			other.Run("workspace", "diff").Want(t, 0, before)
 			if taken.Stderr == "" { // or a command outlasted the backup's patience, and it said so
 				other.Run("exec", "--session", "busy", "--", "cmp", "a", "b").WantCode(t, 0)

@@ -60,6 +60,11 @@ func classes() map[string]class {
 		{(*comparer).authorities, "Proxy.CA"},
 		{(*comparer).routes, "Config.routes"},
 		{(*comparer).people, "Config.people"},
+		{(*comparer).neutral, "Audit.max_size"}, // nothing runs unrecorded, whatever it is
+		{(*comparer).alerts, "Config.alerts"},
+		{(*comparer).derived, `Alert.when Alert.count Alert.within Alert.webhook Alert.telegram Records.denials Records.event
+			Records.layer Records.rule Records.agent Records.channel Records.sender Records.person Records.session Records.host
+			Records.program Records.search Records.id Records.task`},
 		{(*comparer).derived, `Person.uid Person.telegram Person.token_file Person.role Person.agents Person.quota Person.Name
 			Person.Provisional Quota.sessions Quota.memory`},
 		// Only --here reads this, for a user who could run as much without the service.

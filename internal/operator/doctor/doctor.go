@@ -63,6 +63,7 @@ func Examine(ctx context.Context, s Subject) []Check {
 	checks := []Check{checkService(s), checkConfiguration(s.Config)}
 	checks = append(checks, checkSandboxes(ctx, s)...)
 	checks = append(checks, checkState(s.Config))
+	checks = append(checks, checkRoom(s.Config)...)
 	checks = append(checks, checkUsers(ctx, s)...)
 	for _, file := range s.Config.SecretFiles() {
 		checks = append(checks, checkSecret(file, s.Config.Generates(file)))
