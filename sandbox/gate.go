@@ -47,6 +47,9 @@ func (g *gate) open() (err error) {
 	if g.poller, err = newPoller(g.listener, g.s.control); err != nil {
 		return err
 	}
+	// The caller sleeps until it is answered, so its core can take the turn, with no
+	// other to wake. Before Linux 6.6 this fails, and checks are only slower.
+	_ = unix.IoctlSetInt(g.listener, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
 	g.commands, g.children = map[uint32]*checked{}, map[int]*child{}
 	g.loading = make(chan struct{}, maxLoading)
 	g.s.users.Go(func() {
