@@ -232,7 +232,7 @@ func (r *run) call(ctx context.Context, call Call) (string, error) {
 	}
 	args, problem := tool.spec.Parse(call.Arguments)
 	if problem != nil {
-		return "error: " + problem.Error(), nil //nolint:nilerr // the model can correct this
+		return "error: " + problem.Error() + ". Try again with a corrected call.", nil //nolint:nilerr // the model can correct this
 	}
 	if call.Name == commandTool {
 		args[commandParam] = unwrap(withoutThinking(args[commandParam]))
