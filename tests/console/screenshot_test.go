@@ -10,6 +10,7 @@ import (
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 
+	"agent-supervisor/internal/fakemodel"
 	"agent-supervisor/tests/internal/harness"
 )
 
@@ -20,15 +21,13 @@ func everyViewFits(w window, in *harness.Install) {
 	t := w.t
 	in.Write("checked.toml", checked)
 	in.Write("workspace/notes.md", "# Notes\n\nBack up the archive on Fridays.\nKeep four copies.\n")
-	in.Configure(checkedAgent)
+	model := fakemodel.Start(t, fakemodel.Shell("timeout 9 cat notes.md"), fakemodel.Shell("sed -i s/Fridays/Mondays/ notes.md; echo 'PATH_add bin' > .envrc"),
+		fakemodel.Shell("chmod 777 notes.md"), fakemodel.Say("The notes now say Mondays."))
+	in.Configure(checkedAgent + fmt.Sprintf("[model]\nurl = %q\n[audit]\nkeep_prompts = true\n", model.URL))
 	writeLog(t, in, madeUpDay(3, 5, 9, 14, 11, 7, 4, 2, 1, 0, 1, 0, 2, 3, 6, 12, 19, 27, 22, 13, 9, 12, 8))
-	s := in.Serve()
+	in.Serve()
 	in.Run("run", "--detach", "--session", "preview", "--", "sh", "-c", "echo ready in 212 ms; sleep 600").WantCode(t, 0)
-	for _, command := range []string{
-		"sed -i s/Fridays/Mondays/ notes.md", "echo 'export PATH=bin:$PATH' > .envrc", "timeout 9 cat notes.md", "chmod 777 notes.md",
-	} {
-		s.Exec(harness.Request{Command: command, Session: "tidy-up"})
-	}
+	in.Run("ask", "--session", "tidy-up", "Move the backups to Mondays.").WantCode(t, 0)
 	in.Start("exec", "--session", "release", "--", "timeout", "600", "uname", "--all")
 	w.signIn(in, "--act")
 
