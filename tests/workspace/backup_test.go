@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -17,7 +18,7 @@ func elsewhere(in *harness.Install, agent, state string) *harness.Install {
 	other := *in
 	other.State = in.Path(state)
 	other.Config = in.Write("other.toml", fmt.Sprintf("state_dir = %q\n%s\n[channels.socket]\npath = 'other.sock'\n", state, strings.ReplaceAll(agent, "$DIR", in.Dir)))
-	other.Env = append(in.Env[:len(in.Env):len(in.Env)], "SUPERVISOR_CONFIG="+other.Config)
+	other.Env = slices.Concat(in.Env, []string{"SUPERVISOR_CONFIG=" + other.Config})
 	return &other
 }
 
