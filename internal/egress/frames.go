@@ -68,7 +68,7 @@ func maskGRPC(body io.Reader, keys secrets) io.Reader {
 				return errFrame
 			}
 			message.left = uint64(binary.BigEndian.Uint32(prefix[1:]))
-			f.out.Write(prefix[:])
+			f.out.Write(m.pass(prefix[:], false)) // a false length may end in a key's first bytes
 		}
 		piece, err := message.next()
 		if err != nil {

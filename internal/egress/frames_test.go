@@ -94,6 +94,16 @@ func TestAMessageThatEndsInsideAKeyIsNotPassedOn(t *testing.T) {
 	})
 }
 
+func TestAKeyThatBeginsInAMessagesLengthIsMasked(t *testing.T) {
+	for zeros := 1; zeros <= 4; zeros++ {
+		reply := strings.Repeat("\x00", zeros) + testKey + strings.Repeat(" ", 2*bufferSize)
+		got, _ := io.ReadAll(maskGRPC(strings.NewReader(reply), secrets{[]byte(testKey)})) // the rest is no message
+		if !bytes.HasPrefix(got[min(zeros, len(got)):], []byte(maskedKey)) {
+			t.Errorf("after %d zeros: %.40q", zeros, got)
+		}
+	}
+}
+
 func TestAWebSocketWithAKeyMustBeNamed(t *testing.T) {
 	w := newWorld(t, inspected+`, {host = "api.example.com", methods = ["websocket"], paths = ["/v1/talk"], ca_file = "ca.pem"}`, nil)
 	upgrade := []string{"Connection: upgrade", "Upgrade: websocket", "Authorization: " + placeholder, "Sec-WebSocket-Extensions: permessage-deflate"}
