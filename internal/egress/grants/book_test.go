@@ -78,6 +78,23 @@ func TestWhatEachAnswerCovers(t *testing.T) {
 	}
 }
 
+func TestAQuestionSaysThatItOpensSSH(t *testing.T) {
+	for port, opens := range map[int]bool{22: true, 443: false} {
+		r, shown := newRig(t), ""
+		command := r.command("1 s c", nil)
+		command.Approver = approval.Func(func(_ context.Context, request approval.Request) approval.Answer {
+			shown = request.Describe()
+			return approval.Answer{}
+		})
+		_, _ = r.Obtain(t.Context(), command, Question{
+			Connection: approval.Connection{Host: "a", Port: port}, Method: "GET", Path: "/", Programs: func() []string { return nil },
+		})
+		if shown == "" || strings.Contains(shown, "SSH") != opens {
+			t.Errorf("port %d is shown as %q", port, shown)
+		}
+	}
+}
+
 func TestNoRecordNoGrant(t *testing.T) {
 	r := newRig(t)
 	_, err := r.obtain(r.command("1 s c", func(context.Context) approval.Answer {

@@ -175,6 +175,8 @@ func (b *Book) ask(ctx context.Context, command core.EgressCommand, want Grant, 
 	}
 	if want.Listed {
 		request.Rule, request.Reason = q.Rule, "a yes opens all that this host's rules ask about"
+	} else if q.Port == config.SSHPort { // whatever request is shown
+		request.Reason += " and to SSH, which can forward ports to whatever that server reaches"
 	}
 	note := func(g Grant, status string, answer approval.Answer) error {
 		r := recordOf(g)
