@@ -11,6 +11,7 @@ import (
 
 	"agent-supervisor/internal/escape"
 	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/roles"
 	"agent-supervisor/internal/who"
 	"agent-supervisor/policy"
 )
@@ -79,13 +80,36 @@ func (c *Config) AgentOf(caller who.Caller) (*Agent, error) {
 	if a.Policy, err = herePolicy(here.Preset); err != nil {
 		return nil, err
 	}
-	if person := c.PersonOf(caller); person.BoundTo(base) {
+	if person := c.PersonOf(caller); here.Other || person.Bound() {
 		a.Policy, a.Limits = base.Policy, base.Limits
 	} else if person.Quota.Memory > 0 && base.written.Memory == 0 {
 		a.Limits.Memory = min(a.Limits.Memory, person.Quota.Memory)
 	}
 	a.PolicyRef = a.Policy.Name()
 	return a, cmp.Or(a.checkEnv(), a.Limits.resolve(), a.checkSamePath(), a.resolveMounts(&loader{}))
+}
+
+// PermitHere refuses to run anything for a folder's agent that would lend too much to files
+// of the caller's own choice. No policy bounds those: a Makefile decides what make does.
+func (c *Config) PermitHere(caller who.Caller) error {
+	name, folder := SplitAgent(caller.Agent)
+	base := c.Agents[name]
+	if folder == "" || base == nil {
+		return nil
+	}
+	const remedy = "leave --here out, or choose with --agent one that has "
+	switch person := c.PersonOf(caller); {
+	case person.Name != "" && person.Role != roles.Operator && base.hasCredential():
+		return fault.Errorf("the agent %s has a credential, which only an operator can use with --here", name).Hint(remedy + "none")
+	case caller.Here != nil && caller.Here.Other && slices.ContainsFunc(base.Egress, func(e Egress) bool { return !e.Asks() }):
+		return fault.Errorf("this route has approvals = \"other\", and --here would open the hosts of the agent %s to this folder's code with nobody asked", name).
+			Hint(remedy + "only egress rules that ask")
+	}
+	return nil
+}
+
+func (a *Agent) hasCredential() bool {
+	return slices.ContainsFunc(a.Egress, func(e Egress) bool { return e.Credential != "" })
 }
 
 func checkFolder(h *who.Here) error {

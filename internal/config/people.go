@@ -52,11 +52,10 @@ func (p Person) Has(agent string) bool {
 	return p.Agents == nil || slices.Contains(p.Agents, cmp.Or(base, DefaultAgent))
 }
 
-// BoundTo reports whether the person's --here keeps an agent's own policy and limits. A
-// preset would let them out of the agents named for them, or give any program a credential.
-func (p Person) BoundTo(agent *Agent) bool {
-	return p.Role != roles.Operator && p.Name != "" &&
-		(p.Agents != nil || slices.ContainsFunc(agent.Egress, func(e Egress) bool { return e.Credential != "" }))
+// Bound reports whether the person's --here keeps an agent's own policy and limits. A
+// preset would let them out of the agents named for them.
+func (p Person) Bound() bool {
+	return p.Role != roles.Operator && p.Name != "" && p.Agents != nil
 }
 
 // Covers reports whether the person is the one from earlier, and has lost no right or agent.

@@ -45,6 +45,8 @@ type Pass struct {
 	cancel   context.CancelCauseFunc
 	// admitted is Caller, for Kill. Pipeline.mu guards it.
 	admitted *who.Caller
+	// worker is the same, and is also known to work that outlasts its request.
+	worker who.Caller
 }
 
 type passKey struct{}
@@ -68,13 +70,19 @@ func (p *Pipeline) Admit(ctx context.Context, claim Claim) (context.Context, *Pa
 	if !pass.Grant.Refused {
 		pass.Caller, err = p.examine(ctx, claim, pass.Grant)
 	}
+	if err == nil { // and not in examine, so that a stage can still be settled
+		if err = p.Config().PermitHere(pass.Caller); err != nil {
+			err = p.Refuse(pass.Caller, "here", err)
+		}
+	}
 	if err != nil {
 		pass.Close()
 		return ctx, nil, err
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	pass.admitted = new(pass.Caller)
+	pass.admitted, pass.worker = new(pass.Caller), pass.Caller
+	pass.checkHere(p.Config()) // a reload may have come meanwhile
 	return context.WithValue(ctx, passKey{}, pass), pass, nil
 }
 
@@ -85,7 +93,7 @@ func (p *Pipeline) outlast(ctx context.Context) (context.Context, *Pass) {
 	life, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	pass.cancel = cancel
 	if first := passOf(ctx); first != nil {
-		pass.origin, pass.Grant, pass.person = first.origin, first.Grant, first.person
+		pass.origin, pass.Grant, pass.person, pass.worker = first.origin, first.Grant, first.person, first.worker
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -131,6 +139,14 @@ func (pass *Pass) check(cfg *config.Config) {
 		pass.cancel(errPersonNarrowed)
 	case !cfg.Serves(pass.origin) || !cfg.Grant(pass.origin).Covers(pass.Grant):
 		pass.cancel(errGrantRevoked)
+	default:
+		pass.checkHere(cfg)
+	}
+}
+
+func (pass *Pass) checkHere(cfg *config.Config) {
+	if err := cfg.PermitHere(pass.worker); err != nil {
+		pass.cancel(err)
 	}
 }
 
@@ -161,7 +177,7 @@ func (p *Pipeline) examine(ctx context.Context, claim Claim, grant config.Grant)
 		return c, NoModel(claim.Model, grant.Agent)
 	}
 	if _, folder := config.SplitAgent(c.Agent); folder != "" || claim.Here != nil {
-		inFolder, err := p.workHere(ctx, c, person, claim.Here)
+		inFolder, err := p.workHere(ctx, c, person, claim.Here, grant.Other)
 		if err != nil {
 			return c, p.Refuse(c, "here", err)
 		}
@@ -179,7 +195,7 @@ func NoModel(name, agent string) error {
 
 // workHere returns the caller with a folder's agent. It keeps a folder that no
 // configuration names from all but those who could read it without the service.
-func (p *Pipeline) workHere(ctx context.Context, c who.Caller, person config.Person, here *who.Here) (_ who.Caller, err error) {
+func (p *Pipeline) workHere(ctx context.Context, c who.Caller, person config.Person, here *who.Here, other bool) (_ who.Caller, err error) {
 	switch {
 	case c.Trust != who.HostTrust:
 		return c, fault.New("--here needs host trust, which this route does not give").Hint("give the folder an agent in the configuration")
@@ -191,9 +207,11 @@ func (p *Pipeline) workHere(ctx context.Context, c who.Caller, person config.Per
 	if c.Here = here; here != nil {
 		c.Agent = config.HereName(base, here)
 	}
-	if agent, err := p.Config().Agent(base); err == nil && here != nil && person.BoundTo(agent) {
-		if c.Here = (&who.Here{Folder: here.Folder}); here.Preset != "" {
-			return c, fault.Errorf("%s is held to the policy of the agent %s", person.Name, agent.Name).Hint("leave --preset out")
+	// A preset would allow what the agent's own policy has a second person asked about.
+	if other || person.Bound() {
+		_, folder := config.SplitAgent(c.Agent)
+		if c.Here = (&who.Here{Folder: folder, Other: other}); here != nil && here.Preset != "" {
+			return c, fault.Errorf("%s is held to the policy of the agent %.64s", cmp.Or(person.Name, "this route"), base).Hint("leave --preset out")
 		}
 	}
 	if c.Peer != nil {

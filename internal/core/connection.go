@@ -58,6 +58,10 @@ func (p *Pipeline) commandBehind(s *session, box *liveBox, flow Flow) (EgressCom
 		ID: id, Command: command, Caller: caller, Lasting: process != nil && process.lasts(), Ended: ended,
 		Approver: box.withClockStopped(id, approval.ForConnections(a.approver)),
 		Record: func(r audit.Record) error {
+			// A reload's new key is in the proxy before the commands that it revokes have died.
+			if err := p.Config().PermitHere(caller); err != nil && r.Event == audit.EventEgress && r.Decision == "allow" {
+				return err
+			}
 			r.ID, r.Command, r.Policy = id, command, p.rulesOf(p.current.Load(), caller)
 			return p.options.Log.AppendUnsynced(caller.Stamp(r))
 		},

@@ -14,10 +14,10 @@ type ruleHashes struct {
 }
 
 // A rulesKey has all on which an agent's rules depend. Those of a folder's agent
-// depend on its preset, and on whether its person is held to the configured policy.
+// depend on its preset, and on whether its person or route is held to the configured policy.
 type rulesKey struct {
 	agent          string
-	here           bool
+	here, other    bool
 	preset, person string
 }
 
@@ -31,7 +31,7 @@ func (p *Pipeline) rulesOf(gen *generation, c who.Caller) string {
 	key := rulesKey{agent: base, here: folder != ""}
 	if key.here {
 		if key.person = gen.config.PersonOf(c).Name; c.Here != nil {
-			key.preset = c.Here.Preset
+			key.preset, key.other = c.Here.Preset, c.Here.Other
 		}
 	}
 	known := &gen.rules

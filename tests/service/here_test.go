@@ -16,7 +16,9 @@ const projectGroup = 61777
 func (p person) in(folder string, groups []uint32, args ...string) harness.Output {
 	p.t.Helper()
 	cmd := p.Command(args...)
-	cmd.Dir, cmd.SysProcAttr.Credential.Groups = folder, groups
+	if cmd.Dir = folder; groups != nil { // root has no Credential
+		cmd.SysProcAttr.Credential.Groups = groups
+	}
 	return p.StartCommand(cmd).Wait()
 }
 
@@ -109,6 +111,54 @@ func TestHereKeepsAPersonWithAgentsToTheirPolicies(t *testing.T) {
 	here(tm.ana, "--", "touch", "x").WantCode(t, 126)
 	here(tm.ana, "--preset", "develop", "--", "touch", "x").WantError(t, "held to the policy")
 	here(tm.bob, "--", "touch", "x").WantCode(t, 0)
+}
+
+const siteRule = "[[agents.default.egress]]\nhost = 'site.test'\npaths = ['/**']\n"
+
+func TestHereGivesACredentialOnlyToAnOperator(t *testing.T) {
+	tm := newTeam(t, siteRule)
+	project := tm.Mkdir("project")
+	here := func(p person, args ...string) harness.Output { return p.in(project, nil, args...) }
+	here(tm.ana, "exec", "--here", "--", "touch", "staged").WantCode(t, 0)
+	here(tm.ana, "run", "--here", "--detach", "--", "sleep", "600").WantCode(t, 0)
+	waiting := tm.bob.Command("exec", "--here", "--", "sh", "-c", "echo begun; sleep 600")
+	waiting.Dir = project
+	running := tm.bob.StartCommand(waiting)
+	running.Expect("begun")
+
+	key := tm.Write("site.key", "key-canary-0123456789\n")
+	harness.Check(t, os.Chown(key, tm.monitor, tm.monitor))
+	tm.write("", siteRule+"credential = 'site'\n[credentials.site]\nfile = '$DIR/site.key'\nenv = 'SITE_KEY'\n")
+	tm.ops.ok("reload", "--yes")
+	const why = "only an operator can use with --here"
+	harness.WantAll(t, running.Wait().Stderr, why)
+	harness.WaitFor(t, "ana's process to end", func() bool { return !strings.Contains(tm.ana.ok("ps", "--json"), `"running"`) })
+
+	for _, p := range []person{tm.ana, tm.lea} {
+		here(p, "exec", "--here", "--", "true").WantError(t, why)
+		p.refused(why, "exec", "--agent", "default@"+project, "--", "true")
+	}
+	harness.WantAll(t, here(tm.ana, "workspace", "diff", "--here").WantCode(t, 0).Stdout, "staged")
+	here(tm.ana, "exec", "--here", "--agent", "careful", "--", "true").WantCode(t, 0)
+	tm.ana.ok("exec", "--", "printenv", "SITE_KEY")
+	here(tm.ops, "exec", "--here", "--", "printenv", "SITE_KEY").WantCode(t, 0)
+}
+
+func TestHereIsNoWayRoundASecondPerson(t *testing.T) {
+	tm := newTeam(t, siteRule+"[[routes]]\nwhen = { channel = 'socket' }\nagent = 'careful'\ntrust = 'host'\napprovals = 'other'\n")
+	project := tm.Mkdir("project")
+	for _, p := range []person{tm.ana, tm.ops, {tm.operator, t}} {
+		for _, target := range []string{"--here", "--agent=careful@" + project} {
+			cmd := p.Command("exec", target, "--yes", "--", "echo", "hi")
+			cmd.Dir = project
+			waiting := p.StartCommand(cmd)
+			tm.lea.ok("approvals", "approve", tm.lea.awaitQuestion())
+			waiting.Wait().Want(t, 0, "hi\n")
+		}
+		p.in(project, nil, "exec", "--here", "--preset", "develop", "--", "echo", "hi").WantError(t, "held to the policy")
+		p.in(project, nil, "exec", "--here", "--agent", "default", "--", "true").WantError(t, "with nobody asked")
+	}
+	tm.ana.ok("exec", "--agent", "default", "--", "true")
 }
 
 func TestAPersonDoesNotGetTheServicesGitSettings(t *testing.T) {
