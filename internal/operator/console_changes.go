@@ -102,7 +102,7 @@ func (a *API) settleShown(r *http.Request, chosen calls.Chosen, use core.StageUs
 	if chosen.Review == "" || len(chosen.Paths) == 0 || len(chosen.Paths) > maxChanges {
 		return workspace.Outcome{}, fault.Invalid.Of(fault.New("no changes of a diff are named").Hintf("give its review, and 1 to %d of its paths", maxChanges))
 	}
-	bound := func(stage *core.Stage, ctx context.Context, options workspace.Options, announce workspace.Announce) (workspace.Outcome, error) { //nolint:revive // the order of a method's
+	bound := func(stage *core.Stage, ctx context.Context, options workspace.Options, announce workspace.Announce) (workspace.Outcome, error) {
 		// In this order, what differs from the page at either look fails the second or the change.
 		part, partErr := stage.Peek(ctx, options.Paths)
 		whole, err := stage.Peek(ctx, nil)
