@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -107,13 +108,13 @@ func wantNone(t *testing.T, text string, parts ...string) {
 
 // verbs lists those below a verb, from its help.
 func verbs(p person, above ...string) (all []string) {
-	_, below, isGroup := strings.Cut(p.ok(append(above, "--help")...), "Available Commands:\n")
-	if !isGroup {
+	help := p.ok(append(above, "--help")...)
+	if !strings.Contains(help, "[command] --help") {
 		return []string{strings.Join(above, " ")}
 	}
-	below, _, _ = strings.Cut(below, "\n\n")
-	for line := range strings.Lines(below) {
-		if name := strings.Fields(line)[0]; name != "help" && name != "completion" {
+	_, help, _ = strings.Cut(help, "Usage:")
+	for _, line := range regexp.MustCompile(`(?m)^  ([a-z][a-z-]*) `).FindAllStringSubmatch(help, -1) {
+		if name := line[1]; !slices.Contains([]string{"supervisor", "help", "completion"}, name) {
 			all = append(all, verbs(p, append(slices.Clone(above), name)...)...)
 		}
 	}
@@ -141,11 +142,11 @@ func TestEachVerbIsRefusedToTheRolesThatLackIt(t *testing.T) {
 		"workspace checkpoints": {"uo"}, "workspace checkpoint": {"uo", "x"}, "workspace restore": {"uo", "x"},
 		"workspace fork": {"uo", "x y"}, "workspace forget": {"uo", "x"},
 		"audit list": {"uao"}, "audit show": {"uao", "x"}, "audit denials": {"uao", "--summary"}, "audit export": {"uao"},
-		"audit output": {"uao", "x"}, "policy history": {"uao"},
+		"audit output": {"uao", "x"}, "policy history": {"uao"}, "backup": {"o", "-"},
 		"audit verify": {"ao"}, "audit checkpoint": {"ao"}, "audit key": {"ao"},
 	}
 	// These ask the monitor nothing, and have only the files of whoever runs them.
-	alone := []string{"init", "serve", "policy check", "policy import"}
+	alone := []string{"init", "serve", "restore", "policy check", "policy import"}
 	for _, verb := range verbs(tm.ops) {
 		row, listed := table[verb]
 		if !listed && !slices.Contains(alone, verb) {
