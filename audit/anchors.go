@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"golang.org/x/mod/sumdb/note"
 )
@@ -22,12 +23,15 @@ type anchors struct {
 	fault *TamperError
 	// pruning is gathered once a given checkpoint is found to be older than start.
 	pruning Pruning
+	// prunedAfter is when the last of those was signed. The start was written later.
+	prunedAfter time.Time
 }
 
 type anchor struct {
 	link
 	name  string
-	given bool // it was kept elsewhere
+	given bool      // it was kept elsewhere
+	when  time.Time // a given one was signed
 }
 
 func newVerifier(key string) (note.Verifier, error) {
@@ -63,7 +67,7 @@ func loadAnchors(dir string, conflicts []string, o VerifyOptions) (*anchors, err
 		}
 	}
 	for _, c := range o.Checkpoints {
-		a.pending = append(a.pending, anchor{link: c.link(), name: "the given checkpoint", given: true})
+		a.pending = append(a.pending, anchor{link: c.link(), name: "the given checkpoint", given: true, when: c.Time})
 		if !s.valid(c.Note) {
 			a.blame("", "the given checkpoint is not signed by "+keyName)
 		}
@@ -133,11 +137,12 @@ func (a *anchors) check(at link) *TamperError {
 		switch next := a.pending[0]; {
 		case next.link == at, next.link == a.start:
 			a.signed = next.seq
-			a.pruning.Vouched = a.pruning.Vouched || next.given && next.seq >= a.start.seq
+			// One of the start itself vouches for no record that is left.
+			a.pruning.Vouched = a.pruning.Vouched || next.given && next.seq > a.start.seq
 		case next.seq == at.seq, next.seq == a.start.seq:
 			return a.rewritten(next.seq, next.name)
 		case next.given && next.seq < a.start.seq:
-			a.pruning.Checkpoints = append(a.pruning.Checkpoints, next.seq)
+			a.pruning.Checkpoints, a.prunedAfter = append(a.pruning.Checkpoints, next.seq), next.when
 		default:
 			a.blame("", fmt.Sprintf("%s is of record %d, which retention has removed; it takes a later checkpoint to vouch for this log", next.name, next.seq))
 		}

@@ -3,6 +3,7 @@ package audit
 import (
 	"encoding/json"
 	"fmt"
+	"strings"
 	"time"
 )
 
@@ -18,6 +19,9 @@ type Pruning struct {
 	// Vouched says that a later one of the given checkpoints matches the log.
 	// Without one, whoever holds the key could have written all that is left.
 	Vouched bool `json:"vouched"`
+	// Early says that the records cannot have been as old as Reason claims, going by
+	// when those checkpoints were signed. Either a clock was wrong, or Reason is false.
+	Early bool `json:"early,omitempty"`
 }
 
 // prunedRange begins the reason of a pruned record.
@@ -35,6 +39,9 @@ func (a *anchors) notePruning(line []byte) {
 	}
 	if _, err := fmt.Sscanf(r.Reason, prunedRange, &first, &last); err == nil && last == a.start.seq {
 		a.pruning.Seq, a.pruning.Time, a.pruning.Reason = r.Seq, r.Time, r.Reason
+		retention, _ := time.ParseDuration(r.Reason[strings.LastIndexByte(r.Reason, ' ')+1:]) // none claims no age
+		due := a.prunedAfter.Add(retention)
+		a.pruning.Early = due.After(r.Time) || due.After(time.Now())
 	}
 }
 

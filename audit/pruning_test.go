@@ -56,6 +56,37 @@ func TestCheckpointsThatRetentionOutlived(t *testing.T) {
 	wantProblem(t, dir, given(old, recent), 2, "no pruned record accounts for it")
 }
 
+func TestACutByTheKeysHolderIsNotTakenForRetention(t *testing.T) {
+	// cut removes three new records, of which the last two had checkpoints, and blames a retention.
+	cut := func(retention string, claimed time.Time) (dir string, kept []Checkpoint) {
+		dir = t.TempDir()
+		keep := func(records ...Record) {
+			write(t, dir, Options{SegmentSize: 1}, records...)
+			c, err := LatestCheckpoint(dir)
+			check(t, err)
+			kept = append(kept, c)
+		}
+		keep(denials(2)...)
+		keep(denial("evidence"))
+		keep(Record{Event: EventPruned, Time: claimed, Reason: "records 1 to 3 were older than the retention of " + retention})
+		_, err := (&Log{dir: dir}).sign(startFile, startTitle, kept[1].link())
+		check(t, errors.Join(err, os.Remove(segmentAt(dir, 1).path), os.Remove(segmentAt(dir, 2).path), os.Remove(segmentAt(dir, 3).path)))
+		return dir, kept
+	}
+	for _, c := range []struct {
+		retention string
+		claimed   time.Time
+		early     bool
+	}{{"1ns", time.Time{}, false}, {"24h0m0s", time.Time{}, true}, {"24h0m0s", time.Now().Add(48 * time.Hour), true}} {
+		dir, kept := cut(c.retention, c.claimed)
+		wantProblem(t, dir, VerifyOptions{Checkpoints: kept[:2]}, 0, "it takes a later checkpoint")
+		report, err := Verify(dir, VerifyOptions{Checkpoints: kept})
+		if err != nil || report.Problem != nil || report.Pruning == nil || report.Pruning.Early != c.early {
+			t.Errorf("%+v gives %+v with %+v, %v", c, report, report.Pruning, err)
+		}
+	}
+}
+
 func TestSigningDoesNotWaitForTheIntervalAlone(t *testing.T) {
 	dir, o := t.TempDir(), Options{CheckpointInterval: time.Hour}
 	signedTo := func(seq uint64) func() bool {

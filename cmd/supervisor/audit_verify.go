@@ -110,6 +110,9 @@ func describeSound(r audit.Report) string {
 			text += fmt.Sprintf("\nthe given checkpoint of record %d could not be compared, since that record was pruned", seq)
 		}
 		text += "\n" + escape.Line(describePruning(r.Pruning))
+		if r.Pruning.Early {
+			text += "\nwarning: by the time in your checkpoint they were not that old, so a clock was wrong or they were removed early"
+		}
 	}
 	if r.MissingOutputs > 0 {
 		text += fmt.Sprintf("\nthe kept output of %d of them is missing: it was removed, left out of a copy or lost in a power cut", r.MissingOutputs)
