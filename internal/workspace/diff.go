@@ -184,12 +184,16 @@ type reviewed struct {
 	Fingerprint string `json:"fingerprint"`
 }
 
+// A command chooses what is digested, so an id must be too long for it to find two sets
+// of changes that share one. The first release gave out only the beginning.
+const reviewLength, firstReviewLength = 32, 16
+
 func reviewID(changes []Change) string {
 	var all []byte
 	for i := range changes {
 		all = append(all, changes[i].fingerprint()...)
 	}
-	return digest(string(all))[:16]
+	return digest(string(all))[:reviewLength]
 }
 
 // noteReview replaces what is on record for the chosen paths.
@@ -236,7 +240,7 @@ func (s *Stage) storeReview(list []reviewed) error {
 func (s *Stage) checkReview(id string, chosen choice, changes []Change) error {
 	const again = "look at them again with: supervisor workspace diff"
 	if id != "" {
-		if id != reviewID(changes) {
+		if now := reviewID(changes); id != now && id != now[:firstReviewLength] {
 			return fault.Conflict.Of(fault.New("the staged changes have changed since the review, so nothing was applied").Hint(again))
 		}
 		return nil
