@@ -63,7 +63,7 @@ func (p *pinned) folder(path string, skip func(fs.DirEntry) bool) (err error) {
 		case !entry.Type().IsRegular():
 			p.others = append(p.others, name)
 		default:
-			file, err := os.OpenFile(filepath.Join(path, name), os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+			file, err := os.OpenFile(filepath.Join(pathOf(p.dir), name), os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
 			if err == nil {
 				err = p.add(name, file)
 			}
@@ -77,7 +77,7 @@ func (p *pinned) folder(path string, skip func(fs.DirEntry) bool) (err error) {
 
 // log pins the audit folder under the lock that its writers take for every change.
 func (p *pinned) log(path string) (err error) {
-	if p.dir, err = os.Open(path); err != nil {
+	if p.dir, err = workspace.OpenToPack(path); err != nil {
 		return errorUnless(err, fs.ErrNotExist)
 	}
 	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
@@ -98,12 +98,14 @@ func isDatabase(name string) bool {
 func (p *pinned) database(ctx context.Context, stateDir string) error {
 	path := filepath.Join(stateDir, store.FileName)
 	var stat unix.Stat_t
-	if err := unix.Stat(path, &stat); err != nil {
+	if err := unix.Lstat(path, &stat); err != nil {
 		return errorUnless(err, fs.ErrNotExist)
 	}
 	near := stateDir
-	if int(stat.Uid) != os.Getuid() { // root writes nothing in another's folder
-		near = ""
+	if workspace.RootInAnothers(stateDir) {
+		if near = ""; stat.Mode&unix.S_IFMT != unix.S_IFREG { // root writes nothing there either
+			return workspace.NotFollowed(path)
+		}
 	}
 	dir, err := os.MkdirTemp(near, TemporaryPrefix)
 	if err != nil {
@@ -131,7 +133,7 @@ func (p *pinned) write(to *workspace.Packer, as workspace.Path) error {
 		}
 	}
 	for _, name := range p.folders {
-		if err := to.Tree(filepath.Join(p.dir.Name(), name), as+"/"+workspace.Path(name), workspace.PackPlain); err != nil {
+		if err := to.Tree(filepath.Join(pathOf(p.dir), name), as+"/"+workspace.Path(name), workspace.PackPlain); err != nil {
 			return err
 		}
 	}

@@ -9,12 +9,15 @@ import (
 	"io/fs"
 	"net/url"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"agent-supervisor/internal/fault"
 )
 
 // What a header says beyond plain tar. docs/backup.md describes the format.
@@ -82,13 +85,39 @@ func (k *Packer) LeaveOut(name Path, reason string) {
 	}
 }
 
+// RootInAnothers reports whether this is root, and the folder another user's. Whatever a
+// link there leads to would be read with root's rights, and restored within their reach.
+func RootInAnothers(dir string) bool {
+	var stat unix.Stat_t
+	return os.Geteuid() == 0 && (unix.Stat(dir, &stat) != nil || stat.Uid != 0)
+}
+
+// NotFollowed is the error for a link where [RootInAnothers] holds.
+func NotFollowed(path string) error {
+	return fault.Errorf("%s is a link or of the wrong type, and root follows no link in another user's folder", path).
+		Hint("start the service, and back up while it runs")
+}
+
+// OpenToPack opens a folder. It follows a link to one, unless [RootInAnothers] holds.
+func OpenToPack(path string) (*os.File, error) {
+	if !RootInAnothers(filepath.Dir(path)) {
+		return os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY, 0)
+	}
+	dir, err := os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
+	if errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
+		return nil, NotFollowed(path)
+	}
+	return dir, err
+}
+
 // Tree writes the folder at a path, if there is one, under a name.
 func (k *Packer) Tree(path string, name Path, how Packing) error {
-	dir, err := openFolder(path, how >= PackWritten)
+	file, err := OpenToPack(path)
 	if err != nil {
 		return ignore(err, fs.ErrNotExist)
 	}
-	defer dir.close()
+	defer file.Close()
+	dir := &folder{fd: int(file.Fd()), ours: how >= PackWritten}
 	k.packing, k.linked, k.budget = how, map[uint64]original{}, budget{}
 	var stat unix.Stat_t
 	if err := unix.Fstat(dir.fd, &stat); err != nil {

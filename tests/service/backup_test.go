@@ -48,3 +48,23 @@ func TestTheSocketsGroupAloneGetsNoBackup(t *testing.T) {
 	member.Run("backup", "-").Want(t, 1, "").WantError(t, "signing key", "sudo")
 	p.operator.Run("backup", "-").WantCode(t, 0)
 }
+
+func TestRootsBackupFollowsNoLinkOfTheServicesUser(t *testing.T) {
+	t.Parallel()
+	p := pairOf(t, newUser(t))
+	p.configure(harness.DefaultAgent)
+	p.serve().Stop().WantCode(t, 0)
+	private := t.TempDir()
+	harness.Check(t, os.WriteFile(private+"/canary", nil, 0o644))
+	for name, target := range map[string]string{"audit": private, "workspaces": private, "state.db": private + "/canary"} {
+		path, aside := p.State+"/"+name, p.State+"/aside"
+		existed := os.Rename(path, aside) == nil
+		harness.Check(t, os.Symlink(target, path))
+		harness.Check(t, os.Lchown(path, p.monitor, p.monitor))
+		p.operator.Run("backup", p.Path("linked.tar.gz")).WantError(t, name, "root follows no link")
+		if harness.Check(t, os.Remove(path)); existed {
+			harness.Check(t, os.Rename(aside, path))
+		}
+	}
+	p.operator.Run("backup", p.Path("linked.tar.gz")).WantCode(t, 0)
+}
