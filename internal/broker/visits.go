@@ -17,6 +17,10 @@ import (
 // maxVisits bounds one sender's unused links, and their visits. A new one ends the oldest.
 const maxVisits = 32
 
+// maxAsking bounds the calls in progress for one sender's browsers. Each can hold
+// megabytes of the log or of a diff in the monitor.
+const maxAsking = 32
+
 var (
 	errNotSignedIn = fault.Withheld.Of(fault.New("you are not signed in").Hint("get a link with: supervisor console"))
 	errLinkUsed    = fault.Withheld.Of(fault.New("this link has been used or has run out").Hint("get a new one with: supervisor console"))
@@ -54,8 +58,30 @@ func same(kept, presented string) bool {
 }
 
 type visits struct {
-	mu  sync.Mutex
-	all []Visit // oldest first
+	mu     sync.Mutex
+	all    []Visit        // oldest first
+	asking map[string]int // by sender
+}
+
+// BeginCall counts a call of a visit's until end is called, or refuses it.
+func (b *Broker) BeginCall(v Visit) (end func(), _ error) {
+	vs, sender := &b.console.visits, v.Caller.Sender
+	vs.mu.Lock()
+	defer vs.mu.Unlock()
+	if vs.asking[sender] >= maxAsking {
+		return nil, fault.Busy.Of(fault.Errorf("%d of your requests to the console are in progress", maxAsking).Hint("try again when one has ended"))
+	}
+	if vs.asking == nil {
+		vs.asking = map[string]int{}
+	}
+	vs.asking[sender]++
+	return func() {
+		vs.mu.Lock()
+		defer vs.mu.Unlock()
+		if vs.asking[sender]--; vs.asking[sender] == 0 {
+			delete(vs.asking, sender)
+		}
+	}, nil
 }
 
 // invite returns the visit as a link.

@@ -108,6 +108,11 @@ func (a *API) asVisitor(ctx context.Context, key, id string, n need, do func(*ht
 	if err != nil {
 		return err
 	}
+	end, err := a.Broker.BeginCall(visit)
+	if err != nil {
+		return err
+	}
+	defer end()
 	ctx = context.WithValue(api.WithPeer(ctx, visit.Caller.Sender, visit.Caller.Peer), visitKey{}, visit)
 	send := func(ctx context.Context, pattern string, next func(*http.Request) error) error {
 		method, path, _ := strings.Cut(pattern, " ")
