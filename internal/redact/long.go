@@ -47,6 +47,10 @@ func (s shape) spans(lower string) (merged [][2]int) {
 			if i < 0 {
 				break
 			}
+			if !s.mayGoOn(lower[from+i+len(cue):]) {
+				from += i + 1
+				continue
+			}
 			span := [2]int{max(0, strings.LastIndexAny(lower[:from+i], borders)), border(from + i)}
 			spans, from = append(spans, span), span[1]
 		}
@@ -61,6 +65,15 @@ func (s shape) spans(lower string) (merged [][2]int) {
 		}
 	}
 	return merged
+}
+
+// mayGoOn reports whether a match can go on with what follows a cue.
+func (s shape) mayGoOn(rest string) bool {
+	if s.next == "" {
+		return true
+	}
+	rest = strings.TrimLeft(rest, `\"'`)
+	return rest != "" && strings.IndexByte(s.next, rest[0]) >= 0
 }
 
 // lowerASCII keeps every offset, which strings.ToLower does not.

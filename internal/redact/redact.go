@@ -6,7 +6,6 @@
 package redact
 
 import (
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -23,6 +22,8 @@ const (
 	quotes     = `[\\"']*`
 	// A name counts by its end, so that --token-file and max_tokens do not.
 	secretName = `(?:token|secret|passw(?:or)?d|passphrase|[_-](?:pass|pwd)|(?:api|access|secret|private|auth)[_-]?key)`
+	// nameEnds has every way in which secretName can end.
+	nameEnds = "token secret password passwd passphrase pass pwd key"
 )
 
 // A shape is a pattern whose groups are secrets.
@@ -36,6 +37,13 @@ type shape struct {
 	// reach is set if a match may hold a comma or a bracket. Long then tries the whole
 	// line of a cue, and so many bytes more.
 	reach int
+	// next, if set, has the characters of which one follows a cue and its quotes in a match.
+	next string
+}
+
+func (s shape) followedBy(next string) shape {
+	s.next = next
+	return s
 }
 
 func (s shape) reaching(bytes int) shape {
@@ -44,26 +52,28 @@ func (s shape) reaching(bytes int) shape {
 }
 
 func newShape(cues string, mask func(string) string, pattern string) shape {
-	return shape{strings.Fields(cues), sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) }), mask, 0}
+	return shape{strings.Fields(cues), sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) }), mask, 0, ""}
 }
 
 var shapes = sync.OnceValue(func() []shape {
 	return []shape{
 		newShape("-----begin", maskKeyBlock, `-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----((?:[\w+/=\s\\:,]|-\w)*)`).reaching(64 << 10),
-		newShape("ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- sk- k_live_ k_test_ xox xapp- akia asia aiza hf_ npm_ pypi- eyj", maskValue,
+		// Beside the next, its failure at the end of a long word would be found anew for each of their matches in that word.
+		newShape("eyj", maskValue, `(?:\b|\\[nrt])(eyJ[\w-]{8,}\.[\w-]{2,}\.[\w-]*)`),
+		newShape("ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- sk- k_live_ k_test_ xox xapp- akia asia aiza hf_ npm_ pypi-", maskValue,
 			`(?:\b|\\[nrt])(gh[pousr]_[A-Za-z0-9]{20,}|github_pat_\w{20,}|(?:glpat|sk)-[\w-]{20,}|[sr]k_(?:live|test)_[A-Za-z0-9]{16,}|`+
-				`(?:xox[a-z]|xapp)-[A-Za-z0-9-]{10,}|A[KS]IA[A-Z0-9]{16}\b|AIza[\w-]{35,}|(?:hf|npm)_[A-Za-z0-9]{30,}|pypi-[\w-]{50,}|`+
-				`eyJ[\w-]{8,}\.[\w-]{2,}\.[\w-]*)`),
+				`(?:xox[a-z]|xapp)-[A-Za-z0-9-]{10,}|A[KS]IA[A-Z0-9]{16}\b|AIza[\w-]{35,}|(?:hf|npm)_[A-Za-z0-9]{30,}|pypi-[\w-]{50,})`),
 		newShape("authorization", maskCredential,
 			`(?i)authorization`+quotes+`[:=][ \t]*`+quotes+`(?:(?:bearer|basic|token|digest|negotiate|ntlm|api-?key|key|bot)[ \t]+`+quotes+`)?`+value),
 		newShape("bearer", maskValue, `\b(?:Bearer|bearer)[ \t]+([`+tokenChars+`]{16,})`),
 		// A colon follows many a name in prose and in errors, as in "/etc/passwd:".
 		newShape("token key secret auth", maskValue,
-			`(?i)\b(?:x-[\w-]*(?:token|key|secret|auth)|api[_-]?key|(?:private|job)-token|subscription-key)`+quotes+`:[ \t]*`+quotes+value),
-		newShape("token secret pass pwd key", maskValue,
-			`(?i)`+secretName+`(?:`+quotes+`=`+quotes+`|[ \t]+=[ \t]*\\?["']|\\?["']:[ \t]*\\?["'])`+value),
+			`(?i)\b(?:x-[\w-]*(?:token|key|secret|auth)|api[_-]?key|(?:private|job)-token|subscription-key)`+quotes+`:[ \t]*`+quotes+value).followedBy(":"),
+		newShape(nameEnds, maskValue,
+			`(?i)`+secretName+`(?:`+quotes+`=`+quotes+`|[ \t]+=[ \t]*\\?["']|\\?["']:[ \t]*\\?["'])`+value).followedBy("=: \t"),
 		newShape("key= sig= signature= auth=", maskValue, `(?:[A-Z0-9]_KEY|[?&](?i:key|auth|sig|[\w-]*signature))=`+quotes+value),
-		newShape("token secret pass pwd key bearer", maskOptionValue, `(?i)(?:^|[\s"'])-[\w-]*(?:`+secretName+`|bearer)`+quotes+`[ \t]+`+quotes+value),
+		newShape(nameEnds+" bearer", maskOptionValue,
+			`(?i)(?:^|[\s"'])-[\w-]*(?:`+secretName+`|bearer)`+quotes+`[ \t]+`+quotes+value).followedBy(" \t"),
 		// The user's part ends where the host could begin, so no host is hidden.
 		newShape("@", maskUserinfo, `://([^\s/?#\\"']+)@`).reaching(1),
 		// To other programs, -u a:b is an owner or a remote path.
@@ -162,10 +172,7 @@ func tellsWhatRuns(word string) bool {
 		first, _, nested := strings.Cut(word[1:], "/")
 		return first == strings.ToLower(first) && (nested || len(first) < 16)
 	}
-	return slices.ContainsFunc([]string{"/usr/bin/", "/usr/sbin/", "/usr/local/bin/", "/bin/", "/sbin/"}, func(folder string) bool {
-		_, err := os.Lstat(folder + word)
-		return err == nil
-	})
+	return installed.has(word)
 }
 
 var leadingValue = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^` + value) })
