@@ -111,8 +111,8 @@ func (c *console) signIn(_ context.Context, token string) (calls.Secrets, error)
 
 func (v Visit) record(cfg *config.Config, what string) audit.Record {
 	r := audit.Record{Event: audit.EventService, Channel: v.Caller.Channel, Sender: v.Caller.Sender, Reason: what}
-	if v.Acts(cfg) {
-		r.Detail = map[string]string{"acts": "true"}
+	if r.Detail = (map[string]string{"via": "console"}); v.Acts(cfg) {
+		r.Detail["acts"] = "true"
 	}
 	return r
 }

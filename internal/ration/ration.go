@@ -130,7 +130,12 @@ func ends(r audit.Record) (key string, _ bool) {
 // share is how many times the room a record's sender may have written, or 0 for any amount.
 func share(r audit.Record) int64 {
 	switch r.Event {
-	case audit.EventService, audit.EventPolicy, audit.EventDegraded, audit.EventAlert:
+	case audit.EventService:
+		if r.Detail["via"] == "console" { // any user can ask for a link, and sign in with it
+			return 2
+		}
+		return 0
+	case audit.EventPolicy, audit.EventDegraded, audit.EventAlert:
 		return 0
 	case audit.EventApproval, audit.EventPairing: // an answer or a revocation must get through
 		if r.Status != "waiting" {
@@ -138,12 +143,18 @@ func share(r audit.Record) int64 {
 		}
 	case audit.EventSignal, audit.EventSession, audit.EventWorkspace, audit.EventMemory:
 		// One who is refused can still tidy up, and anybody else can always stop them.
-		if r.Approver != "" && r.Approver != r.Channel+":"+r.Sender {
+		if byAnother(r) {
 			return 0
 		}
 		return 2
 	}
 	return 1
+}
+
+// byAnother reports whether a record's approver is somebody other than who pays for it.
+func byAnother(r audit.Record) bool {
+	channel, sender, _ := strings.Cut(r.Approver, ":")
+	return r.Approver != "" && senderOf(audit.Record{Channel: channel, Sender: sender, Person: r.ApprovedBy}) != senderOf(r)
 }
 
 // Admit charges a record that is about to be written, or refuses it. It takes from a result

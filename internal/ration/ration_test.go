@@ -63,3 +63,29 @@ func TestAFloodIsSlowedAndThenRefusedButCanBeStopped(t *testing.T) {
 		t.Errorf("the log has %d bytes, and the notes are %+v", b.Size, notes)
 	}
 }
+
+func TestARefusedSenderHasNoWayToWriteWithoutEnd(t *testing.T) {
+	signal := audit.Record{Event: audit.EventSignal, Channel: "mcp", Sender: "1001", Approver: "socket:1001"}
+	ofAna := audit.Record{Event: audit.EventSignal, Channel: "telegram", Sender: "7", Person: "ana", Approver: "socket:1001", ApprovedBy: "ana"}
+	link := audit.Record{Event: audit.EventService, Channel: "socket", Sender: "1001", Detail: map[string]string{"via": "console"}}
+	for name, r := range map[string]audit.Record{"signals to their MCP process": signal, "signals from their other channel": ofAna, "links": link} {
+		b := Open(Options{Dir: t.TempDir(), MaxSize: 64 << 10, Append: func(audit.Record) error { return nil }})
+		b.tidied = time.Now().Add(time.Hour)
+		var err error
+		admitted := -1
+		for ; err == nil && admitted < 1000; admitted++ {
+			_, err = b.Admit(&r)
+		}
+		if admitted == 0 || b.Size > 48<<10 {
+			t.Errorf("%d %s took %d bytes", admitted, name, b.Size)
+		}
+		stop, reload := r, audit.Record{Event: audit.EventService, Channel: r.Channel, Sender: r.Sender, Person: r.Person}
+		stop.Event, stop.Approver, stop.ApprovedBy = audit.EventSignal, "socket:0", "bo"
+		for _, exempt := range []audit.Record{stop, reload} {
+			if _, err := b.Admit(&exempt); err != nil {
+				t.Errorf("after %s, a %s record: %v", name, exempt.Event, err)
+			}
+		}
+		b.Close()
+	}
+}
