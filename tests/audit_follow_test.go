@@ -87,7 +87,7 @@ func TestTheCellsOfAListAreFilters(t *testing.T) {
 	harness.Check(t, err)
 	defer reply.Body.Close()
 	harness.WantAll(t, reply.Header.Get("Supervisor-Notice"), "no record has the sender")
-	if status, body := s.Do("POST", "/v1/audit/list", `{"agent":"defualt"}`); status != 400 {
+	if status, body := s.Do("POST", "/v1/audit/list", `{"agent":"dexault"}`); status != 400 {
 		t.Errorf("an agent that cannot exist gives %d %s", status, body)
 	}
 }

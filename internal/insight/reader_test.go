@@ -56,8 +56,8 @@ func TestAPrunedSpanIsSaid(t *testing.T) {
 	dir, now := t.TempDir(), time.Now()
 	log, err := audit.Open(dir, audit.Options{SegmentSize: 1, Retention: 24 * time.Hour})
 	check(t, err)
-	for _, hours := range []time.Duration{72, 48, 2, 1} {
-		check(t, log.AppendUnsynced(audit.Record{Event: audit.EventStarted, Time: now.Add(-hours * time.Hour)}))
+	for _, age := range []time.Duration{72 * time.Hour, 48 * time.Hour, 2 * time.Hour, time.Hour} {
+		check(t, log.AppendUnsynced(audit.Record{Event: audit.EventStarted, Time: now.Add(-age)}))
 	}
 	check(t, log.Close())
 	const pruned = "retention has removed records 1 to 2"

@@ -64,9 +64,9 @@ func load(t *testing.T, s *harness.Service) (answered *atomic.Int64, stop func()
 	ctx, cancel := context.WithCancel(t.Context())
 	answered = new(atomic.Int64)
 	var senders sync.WaitGroup
-	for command, pause := range map[string]time.Duration{"rm x": 2, "ls; id": 2, "uname": 2, "rm " + strings.Repeat("é", 30_000): 300} {
+	for command, pause := range map[string]int{"rm x": 2, "ls; id": 2, "uname": 2, "rm " + strings.Repeat("é", 30_000): 300} {
 		senders.Go(func() {
-			for ; ctx.Err() == nil; time.Sleep(pause * time.Millisecond) {
+			for ; ctx.Err() == nil; time.Sleep(time.Duration(pause) * time.Millisecond) {
 				if _, err := s.TryExec(ctx, harness.Request{Command: command}); err == nil {
 					answered.Add(1)
 				}
