@@ -67,6 +67,22 @@ func TestAPrunedLogSaysSo(t *testing.T) {
 	harness.WantAll(t, out.Stderr, "retention has removed records 1 to 3")
 }
 
+func TestACheckpointOfTheStartVouchesForNothing(t *testing.T) {
+	in, dir := auditedInstall(t, "[audit]\nretention = \"30d\"\n")
+	var kept []string
+	for i := range 2 {
+		log, err := audit.Open(dir, audit.Options{SegmentSize: 1})
+		harness.Check(t, err)
+		harness.Check(t, errors.Join(log.Append(audit.Record{Time: time.Now().AddDate(0, 0, -40), Event: audit.EventService}), log.Close()))
+		kept = append(kept, in.Write(fmt.Sprint("checkpoint", i), in.Run("audit", "checkpoint").WantCode(t, 0).Stdout))
+	}
+	denyInTurn(t, in, "a")
+	harness.WantAll(t, in.Run("audit", "verify", "--checkpoint", kept[0]).WantCode(t, 0).Stderr, "vouch for no record")
+	if out := in.Run("audit", "verify", "--checkpoint", kept[1]).WantCode(t, 0); out.Stderr != "" {
+		t.Error(out)
+	}
+}
+
 func TestTheCellsOfAListAreFilters(t *testing.T) {
 	in, _ := auditedInstall(t, "")
 	s := in.Serve()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -82,6 +83,9 @@ func (l *auditLog) verify(ctx context.Context, kept insight.Kept) error {
 	case verdict.OK:
 		_, err = fmt.Println(describeSound(verdict.Report))
 	}
+	if verdict.OK && len(kept.Checkpoints) > 0 && !vouches(kept.Checkpoints, verdict.First) {
+		warn("warning: retention has removed all that your checkpoints name, so they vouch for no record that is left")
+	}
 	if verdict.Problem != nil && verdict.Pruning != nil {
 		return fault.Errorf("%w\n%s", verdict.Problem, describePruning(verdict.Pruning)).
 			Hintf("nothing else is wrong; add --checkpoint with one that you kept of record %d or later", verdict.First)
@@ -91,6 +95,14 @@ func (l *auditLog) verify(ctx context.Context, kept insight.Kept) error {
 			Hint("keep the folder as evidence; to begin a new log, stop the service and move it aside")
 	}
 	return err
+}
+
+// vouches reports whether any of the checkpoints is of the first record or a later one.
+func vouches(notes []string, first uint64) bool {
+	return slices.ContainsFunc(notes, func(note string) bool {
+		checkpoint, err := audit.ParseCheckpoint(note)
+		return err == nil && checkpoint.Seq >= first
+	})
 }
 
 func describeSound(r audit.Report) string {

@@ -43,7 +43,9 @@ func TestABurstIsToldOnce(t *testing.T) {
 	address, bodies := receive(t, 1)
 	p := newPhone(t, policyAlert+fmt.Sprintf("webhook = 'http://%s/secret-path'\ntelegram = %d\n", address, owner)+
 		fmt.Sprintf("[[alerts]]\nwhen = { program = 'rm' }\ncount = 100\nwithin = '1h'\ntelegram = %d\n", stranger))
-	p.converse(owner, "hello") // a bot cannot begin a chat
+	// A bot cannot begin a chat. An alert that comes too soon after the reply is sent again.
+	p.converse(owner, "hello")
+	p.Expect("Too Many Requests")
 	p.deny("default", 10)
 	p.deny("coder", 4)
 	wantEqual(t, "alerts below the count", p.alerts(), 0)
