@@ -126,7 +126,7 @@ func TestBadCallsAndEmptyRepliesAreRecoverable(t *testing.T) {
 		fake.Reply{Thinking: "hmm"}, fake.Shell("true"), fake.Say("ok"))
 	shell.output = ""
 	mustRun(t, a, agent.Task{})
-	for i, want := range []string{"one JSON object", `needs the argument "command"`, "type string", "empty", "(no output)"} {
+	for i, want := range []string{"one JSON object", `needs the argument "command"`, "type string", "empty, or called a tool that does not exist. Available tools: shell", "(no output)"} {
 		if got := model.Requests()[i+1].Last(); !strings.Contains(got, want) {
 			t.Errorf("reply %d is %q, want %q", i, got, want)
 		}

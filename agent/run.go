@@ -102,7 +102,8 @@ func (r *run) correct(reply Message, err error) error {
 	case r.dialect.adapt(err, r.model), errors.Is(err, errOverflow) && r.window.shrink():
 	case errors.Is(err, errEmpty) && !r.nudged:
 		r.nudged = true
-		tell("Your reply was empty. Carry on with the task: call a tool, or answer.")
+		// Ollama drops a call of a tool that does not exist, without a word.
+		tell("Your reply was empty, or called a tool that does not exist. " + r.tools.available() + " Carry on with the task: call one of them, or answer.")
 	case errors.Is(err, errBareCommand):
 		r.nudged = true
 		tell("Nothing was run. To run that, call the " + commandTool + " tool. If it is your answer, give it again.")

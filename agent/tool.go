@@ -174,10 +174,12 @@ func (b toolbox) find(name string) (describedTool, bool) {
 
 // unknown is the reply to every name that is not in the box, so that a model
 // cannot tell a tool that was withheld from one that does not exist.
-func (b toolbox) unknown() string {
+func (b toolbox) unknown() string { return "error: unknown tool. " + b.available() }
+
+func (b toolbox) available() string {
 	var names []string
 	for _, tool := range b {
 		names = append(names, tool.spec.Name)
 	}
-	return "error: unknown tool. Available tools: " + cmp.Or(strings.Join(names, ", "), "none") + "."
+	return "Available tools: " + cmp.Or(strings.Join(names, ", "), "none") + "."
 }

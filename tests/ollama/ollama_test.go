@@ -19,10 +19,10 @@ import (
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
-func install(t *testing.T, server *scripted.Ollama, model, settings string) *harness.Install {
+func install(t *testing.T, server *scripted.Ollama, model, tool, settings string) *harness.Install {
 	in := harness.New(t)
 	in.Configure(fmt.Sprintf("[model]\nurl = %q\nname = %q\n%s\n[agents.default]\nworkspace = \"workspace\"\n"+
-		"[[routes]]\nwhen = { channel = \"socket\" }\ntrust = \"host\"\ntools = [\"shell\"]\n", server.URL, model, settings))
+		"[[routes]]\nwhen = { channel = \"socket\" }\ntrust = \"host\"\ntools = [%q]\n", server.URL, model, settings, tool))
 	in.Write("workspace/word.txt", "marmalade\n")
 	return in
 }
@@ -54,7 +54,7 @@ func TestScriptedModels(t *testing.T) {
 
 	for model, protocol := range map[string]string{"native": "tools", "text": "text", "toolless": "auto"} {
 		t.Run(protocol, func(t *testing.T) {
-			in := install(t, server, model, fmt.Sprintf("protocol = %q", protocol))
+			in := install(t, server, model, "shell", fmt.Sprintf("protocol = %q", protocol))
 			in.Run("ask", "--yes", "--session", "s", "What is the word?").Want(t, 0, "The word is marmalade.\n")
 			if ran, denied := commands(in, "started"), commands(in, "denied"); !slices.Equal(ran, []string{"echo -n", "cat word.txt"}) ||
 				!slices.Equal(denied, []string{"rm word.txt"}) {
@@ -70,17 +70,18 @@ func TestScriptedModels(t *testing.T) {
 		{"all thinking", "ponderer", "max_tokens = 3", "model.max_tokens"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			install(t, server, c.model, c.settings).Run("ask", "Hello").Want(t, 1, "").WantError(t, c.remedy)
+			install(t, server, c.model, "shell", c.settings).Run("ask", "Hello").Want(t, 1, "").WantError(t, c.remedy)
 		})
 	}
 }
 
 // Ollama's parser fails with a 500 before the first piece of a reply, and with an empty piece after it.
 func TestAnUnparsableCallIsAskedForAgain(t *testing.T) {
+	t.Setenv("OLLAMA_NUM_PARALLEL", "8") // Ollama 0.24 may lose a slot with each such failure
 	server := scripted.StartOllama(t, "")
 	for name, start := range map[string]string{"refused": "", "streamed": "Let me see. "} {
-		server.Create(t, name, scripted.Model{Parser: "qwen3", Replies: []string{start + `<tool_call>{"name": shell}</tool_call>`}})
-		install(t, server, name, "").Run("ask", "Hello").WantCode(t, 1).WantError(t, "tool call could not be read")
+		server.Create(t, name, scripted.Model{Parser: "qwen3", Context: 4096, Replies: []string{start + `<tool_call>{"name": shell}</tool_call>`}})
+		install(t, server, name, "shell", "").Run("ask", "Hello").WantCode(t, 1).WantError(t, "tool call could not be read")
 	}
 }
 
@@ -88,29 +89,36 @@ func TestAnUnparsableCallIsAskedForAgain(t *testing.T) {
 func TestATaskIsCompactedToWhatOllamaHolds(t *testing.T) {
 	server := scripted.StartOllama(t, "")
 	server.Create(t, "small", scripted.Model{Context: 6000, Replies: []string{call("cat a"), call("cat b"), call("cat c"), "All read."}})
-	in := install(t, server, "small", "")
+	in := install(t, server, "small", "shell", "")
 	for _, name := range []string{"a", "b", "c"} {
 		in.Write("workspace/"+name, strings.Repeat(name, 1900))
 	}
 	harness.WantAll(t, in.Run("ask", "--yes", "Read them").Want(t, 0, "All read.\n").Stderr, "a context of 6000 tokens", "OLLAMA_CONTEXT_LENGTH")
 }
 
-// TestRealModel uses Granite, or else OLLAMA_MODEL, which must have been pulled
-// into OLLAMA_MODELS or ~/.ollama/models.
+// Granite is too small to use a shell reliably, so it gets the tool that reads a file.
 func TestRealModel(t *testing.T) {
 	t.Setenv("SUPERVISOR_TEST_SLOW", cmp.Or(os.Getenv("SUPERVISOR_TEST_SLOW"), "6"))
-	model, folder, protocols := scripted.Granite, "", []string{"auto"}
-	if pulled := os.Getenv("OLLAMA_MODEL"); pulled != "" {
-		model, protocols = pulled, []string{"auto", "text"}
-		folder = cmp.Or(os.Getenv("OLLAMA_MODELS"), filepath.Join(os.Getenv("HOME"), ".ollama", "models"))
+	server := scripted.StartOllama(t, "")
+	server.CreateGranite(t)
+	in := install(t, server, scripted.Granite, "read_file", "temperature = 0")
+	out := in.Run("ask", "What does word.txt say?").WantCode(t, 0)
+	if read := commands(in, "started"); !strings.Contains(out.Stdout, "marmalade") || len(read) == 0 {
+		t.Error(out, read)
 	}
-	server := scripted.StartOllama(t, folder)
-	if folder == "" {
-		server.CreateGranite(t)
+}
+
+// OLLAMA_MODEL must have been pulled into OLLAMA_MODELS or ~/.ollama/models.
+func TestAModelOfYourOwn(t *testing.T) {
+	model := os.Getenv("OLLAMA_MODEL")
+	if model == "" {
+		t.Skip("this needs a pulled model, named in OLLAMA_MODEL")
 	}
-	for _, protocol := range protocols {
+	t.Setenv("SUPERVISOR_TEST_SLOW", cmp.Or(os.Getenv("SUPERVISOR_TEST_SLOW"), "6"))
+	server := scripted.StartOllama(t, cmp.Or(os.Getenv("OLLAMA_MODELS"), filepath.Join(os.Getenv("HOME"), ".ollama", "models")))
+	for _, protocol := range []string{"auto", "text"} {
 		t.Run(protocol, func(t *testing.T) {
-			in := install(t, server, model, fmt.Sprintf("protocol = %q\ntemperature = 0", protocol))
+			in := install(t, server, model, "shell", fmt.Sprintf("protocol = %q\ntemperature = 0", protocol))
 			out := in.Run("ask", "--yes", "Show me the file word.txt with cat.").WantCode(t, 0)
 			if !strings.Contains(strings.ToLower(out.Stdout), "marmalade") || len(commands(in, "started")) == 0 {
 				t.Error(out)
