@@ -35,7 +35,7 @@ type spare struct {
 type spares struct {
 	mu       sync.Mutex
 	ready    []*spare
-	building map[sessionKey]bool // by the key without its session
+	building map[sessionKey]bool // by the key without its session; false asks the builder to stop
 	closed   bool
 	builders sync.WaitGroup
 }
@@ -64,7 +64,14 @@ func (p *Pipeline) SpareSession(origin who.Caller, agent string) string {
 // DropSpare removes the spare of a name from SpareSession, if no session has taken it.
 // Otherwise requests that fail would heap up sandboxes that nothing counts.
 func (p *Pipeline) DropSpare(session string) {
-	p.spares.drop(func(one *spare) bool { return one.key.Session == session })
+	s := &p.spares
+	s.drop(func(one *spare) bool {
+		// Nor may they keep a builder going, which would replace each one.
+		if owner := one.key.sender(); one.key.Session == session && s.building[owner] {
+			s.building[owner] = false
+		}
+		return one.key.Session == session
+	})
 }
 
 // BuildSpares begins to build up to service.pool spares for the next sessions of
@@ -75,7 +82,7 @@ func (p *Pipeline) BuildSpares(c who.Caller, newName func() string) {
 	s := &p.spares
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err != nil || agent.Access != config.Scratch || !p.options.Pooled || s.closed || s.building[owner] {
+	if _, busy := s.building[owner]; err != nil || agent.Access != config.Scratch || !p.options.Pooled || s.closed || busy {
 		return
 	}
 	s.building[owner] = true
@@ -98,7 +105,7 @@ func (s *spares) wants(owner sessionKey, built bool, most, mostOfAll int) bool {
 			most--
 		}
 	}
-	if s.closed || !built || most <= 0 || len(s.ready) >= mostOfAll {
+	if s.closed || !s.building[owner] || !built || most <= 0 || len(s.ready) >= mostOfAll {
 		delete(s.building, owner)
 	}
 	return s.building[owner]
