@@ -41,14 +41,19 @@ var built struct {
 }
 
 // Main runs a package's tests, then any functions given, and removes what
-// [Build] made.
+// [Build] made. A run that leaves a sandbox's cgroup behind fails.
 func Main(m *testing.M, afterwards ...func()) {
+	leave := fenceCgroups()
 	code := m.Run()
 	for _, f := range afterwards {
 		f()
 	}
 	if built.dir != "" {
 		_ = os.RemoveAll(built.dir)
+	}
+	if err := leave(); err != nil {
+		fmt.Println("FAIL:", err)
+		code = max(code, 1)
 	}
 	os.Exit(code)
 }

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 )
 
@@ -46,8 +47,9 @@ type Install struct {
 	UID, GID  int      // who runs the verbs and owns the files
 
 	t        testing.TB
-	cgroups  []string // see Delegate
-	packaged []byte   // the original configuration of a running service
+	killed   *atomic.Bool // a signal ended one of its verbs
+	cgroups  []string     // see Delegate
+	packaged []byte       // the original configuration of a running service
 }
 
 // New makes an installation for the current user, with [DefaultAgent].
@@ -67,7 +69,8 @@ func layOut(t testing.TB, parent string, uid, gid int) *Install {
 	t.Cleanup(func() { removeAll(t, dir) })
 	Check(t, os.Chmod(dir, 0o755))
 	Check(t, os.Chown(dir, uid, gid))
-	in := &Install{Dir: dir, Binary: Binary(t), UID: uid, GID: gid, t: t}
+	in := &Install{Dir: dir, Binary: Binary(t), UID: uid, GID: gid, t: t, killed: new(atomic.Bool)}
+	t.Cleanup(in.sweepCgroups)
 	in.Config, in.State, in.Socket = in.Path("supervisor.toml"), in.Path("state"), in.Path("supervisor.sock")
 	in.Workspace = in.Mkdir("workspace")
 	in.Env = append(homeEnv(in.Mkdir("home"), in.Mkdir("run")), "PATH="+systemPath, "SUPERVISOR_CONFIG="+in.Config)

@@ -113,6 +113,9 @@ func (in *Install) StartCommand(cmd *exec.Cmd) *Process {
 	Check(in.t, cmd.Start())
 	go func() {
 		_ = cmd.Wait() // the outcome is read from ProcessState
+		if cmd.ProcessState.ExitCode() < 0 {
+			in.killed.Store(true)
+		}
 		close(p.done)
 	}()
 	in.t.Cleanup(func() { p.Signal(syscall.SIGKILL); p.Wait() })

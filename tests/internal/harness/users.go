@@ -123,15 +123,12 @@ func (in *Install) Delegate() bool {
 	if os.Getuid() != 0 || in.Packaged() {
 		return false
 	}
-	own, err := os.ReadFile("/proc/self/cgroup")
-	Check(in.t, err)
-	for line := range strings.Lines(string(own)) {
-		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
-		controller, _, _ := strings.Cut(fields[1], ",")
+	for controllers, own := range ownCgroups() {
+		controller, _, _ := strings.Cut(controllers, ",")
 		if !slices.Contains([]string{"memory", "pids", "cpu", "cpuacct", "freezer"}, controller) {
 			continue
 		}
-		dir := filepath.Join("/sys/fs/cgroup", fields[1], fields[2], filepath.Base(in.Dir))
+		dir := filepath.Join(own, filepath.Base(in.Dir))
 		Check(in.t, os.Mkdir(dir, 0o755))
 		in.t.Cleanup(func() { removeCgroup(in.t, dir) })
 		Check(in.t, filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
