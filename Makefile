@@ -37,9 +37,9 @@ demo: build ## take some commands through the pipeline, in a temporary state fol
 apparmor: build ## let bin/supervisor make user namespaces on Ubuntu 24.04 and later
 	@scripts/apparmor bin/supervisor
 
-bench: build ## measure against bubblewrap, runc and other peers
+bench: build ## measure against bubblewrap, runc and other peers, and fail if a target is missed
 	@scripts/need bench agents
-	scripts/with-tool e2b $(GO) test -tags bench -count=1 -timeout 30m -v $(TESTFLAGS) ./tests/bench
+	SUPERVISOR_TEST_BINARY='$(CURDIR)/bin/supervisor' scripts/with-tool e2b $(GO) test -tags bench -count=1 -timeout 60m -v $(TESTFLAGS) ./tests/bench
 
 stress: build ## run the service under load and faults (STRESS=short for the short form)
 	@scripts/need test

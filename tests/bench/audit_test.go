@@ -66,7 +66,7 @@ func slowRace(contenders ...*contender) {
 		}
 	}
 	for _, c := range contenders {
-		report.times = append(report.times, fmt.Sprintf("| %s | %.0f | | %d |", c.name, c.median(), len(c.times)))
+		report.Times = append(report.Times, fmt.Sprintf("| %s | %.0f | | %d |", c.name, c.median(), len(c.times)))
 	}
 }
 

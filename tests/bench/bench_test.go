@@ -5,10 +5,11 @@
 //
 // A benchmark is a test that hands contenders to race and then states its
 // targets with wantRatio, or with addTarget for anything that is not a time.
-// A missed target is reported in the table and does not fail the run.
+// A missed target is marked in the table, and fails the run once all is printed.
 package bench
 
 import (
+	"encoding/json"
 	"fmt"
 	"math"
 	"os"
@@ -23,7 +24,28 @@ import (
 	"agent-supervisor/tests/internal/harness"
 )
 
-func TestMain(m *testing.M) { harness.Main(m, printReport) }
+func TestMain(m *testing.M) { harness.Main(reporting{m}) }
+
+// reporting runs the benchmarks and then reports.
+type reporting struct{ tests *testing.M }
+
+func (r reporting) Run() int {
+	code := r.tests.Run()
+	if path := os.Getenv(reportVariable); path != "" {
+		data, _ := json.Marshal(report) // strings and numbers always encode
+		if err := os.WriteFile(path, data, 0o600); err != nil {
+			fmt.Println(err)
+			return 1
+		}
+		return code
+	}
+	printReport()
+	if report.Missed > 0 {
+		fmt.Printf("\nFAIL: %d of %d targets were missed\n", report.Missed, len(report.Targets))
+		return 1
+	}
+	return code
+}
 
 // A contender is one way of doing some work.
 type contender struct {
@@ -58,7 +80,7 @@ func race(n int, contenders ...*contender) {
 
 func addTimes(contenders ...*contender) {
 	for _, c := range contenders {
-		report.times = append(report.times, fmt.Sprintf("| %s | %.2f | %.2f | %d |", c.name, c.median(), c.quantile(0.99), len(c.times)))
+		report.Times = append(report.Times, fmt.Sprintf("| %s | %.2f | %.2f | %d |", measuredAs+c.name, c.median(), c.quantile(0.99), len(c.times)))
 	}
 }
 
@@ -77,7 +99,16 @@ func (c *contender) quantile(q float64) float64 {
 
 func (c *contender) median() float64 { return c.quantile(0.5) }
 
-var report struct{ targets, times, notes []string }
+// findings are the rows of the report's tables, and its notes.
+type findings struct {
+	Targets, Times, Notes []string
+	Missed                int
+}
+
+var report findings
+
+// measuredAs starts each row while eachUser runs a benchmark.
+var measuredAs string
 
 // wantRatio reports whether c's median is within limit times that of peer.
 func wantRatio(c, peer *contender, limit float64) {
@@ -86,21 +117,29 @@ func wantRatio(c, peer *contender, limit float64) {
 }
 
 func addTarget(work, target, measured string, held bool) {
-	verdict := "**no**"
-	if held {
-		verdict = "yes"
+	verdict := "yes"
+	if !held {
+		verdict = "**no**"
+		report.Missed++
 	}
-	report.targets = append(report.targets, fmt.Sprintf("| %s | %s | %s | %s |", work, target, measured, verdict))
+	report.Targets = append(report.Targets, fmt.Sprintf("| %s | %s | %s | %s |", measuredAs+work, target, measured, verdict))
 }
 
-// addNote adds a sentence below the tables.
-func addNote(text string) { report.notes = append(report.notes, "- "+text) }
+// addNote adds a sentence below the tables, once.
+func addNote(text string) {
+	if !slices.Contains(report.Notes, text) {
+		report.Notes = append(report.Notes, text)
+	}
+}
 
 func printReport() {
 	var system unix.Utsname
 	_ = unix.Uname(&system) // cannot fail
 	fmt.Printf("\n%d cores, %s, Linux %s, uid %d\n", runtime.NumCPU(), runtime.GOARCH, unix.ByteSliceToString(system.Release[:]), os.Getuid())
-	fmt.Printf("\n| Work | Target | Measured | Held |\n|---|---|---|---|\n%s\n", strings.Join(report.targets, "\n"))
-	fmt.Printf("\n| Work | Median, ms | p99, ms | Runs |\n|---|---|---|---|\n%s\n", strings.Join(report.times, "\n"))
-	fmt.Printf("\n%s\n", strings.Join(report.notes, "\n"))
+	fmt.Printf("\n| Work | Target | Measured | Held |\n|---|---|---|---|\n%s\n", strings.Join(report.Targets, "\n"))
+	fmt.Printf("\n| Work | Median, ms | p99, ms | Runs |\n|---|---|---|---|\n%s\n", strings.Join(report.Times, "\n"))
+	fmt.Println()
+	for _, note := range report.Notes {
+		fmt.Println("-", note)
+	}
 }

@@ -26,7 +26,11 @@ import (
 func install(t *testing.T, keys string) *harness.Install {
 	in := harness.New(t)
 	in.Write("true.toml", "version = 1\nextends = \"inspect\"\n[[rule]]\nid = \"true\"\nprogram = \"true\"\ndecision = \"allow\"\n")
-	in.Configure(keys + "require = [\"landlock\", \"cgroup\"]\n[agents.default]\npolicy = \"true.toml\"\n")
+	layers := `["landlock", "cgroup"]`
+	if withoutCgroup() {
+		layers = `["landlock"]`
+	}
+	in.Configure(keys + "require = " + layers + "\n[agents.default]\npolicy = \"true.toml\"\n")
 	in.Run("exec", "-c", "true").WantCode(t, 0)
 	return in
 }
@@ -157,9 +161,9 @@ func npmPeers(t *testing.T) []*contender {
 		name := "`" + argv[0] + "`"
 		run := process(in, slices.Concat(offline, argv)...)
 		if _, err := exec.LookPath(argv[0]); err != nil {
-			addNote(name + " is not installed.")
+			addNote(measuredAs + name + " is not on PATH.")
 		} else if err := run(); err != nil {
-			addNote(fmt.Sprintf("%s is left out because %q failed: %v.", name, argv, err))
+			addNote(fmt.Sprintf("%s is left out because %q failed: %v.", measuredAs+name, argv, err))
 		} else {
 			peers = append(peers, timed(t, name, run))
 		}

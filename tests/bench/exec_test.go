@@ -13,7 +13,9 @@ import (
 	"agent-supervisor/tests/internal/harness"
 )
 
-func TestLiveSession(t *testing.T) {
+func TestLiveSession(t *testing.T) { eachUser(t, liveSession) }
+
+func liveSession(t *testing.T) {
 	in, unsynced := install(t, ""), install(t, fmt.Sprintf("state_dir = %q\n", inMemory(t)))
 	in.Serve()
 	unsynced.Serve()
@@ -23,15 +25,15 @@ func TestLiveSession(t *testing.T) {
 	bare := timed(t, "a bare fork and exec", process(in, "/usr/bin/true"))
 	peer := timed(t, "bubblewrap", bubblewrap(t, in))
 	race(2000, live, noDisk, synced, bare, peer)
-	wantRatio(live, peer, 0.33)
-	wantRatio(live, peer, 0.25)
-	wantRatio(live, bare, 2)
+	wantRatio(live, peer, 0.22)
 	share := live.median() - noDisk.median()
-	addNote(fmt.Sprintf("The sync's share of a command in a live session is %.2f ms, or %.0f%%. Without it the command takes %.2f× bubblewrap and %.2f× a bare fork and exec.",
-		share, 100*share/live.median(), noDisk.median()/peer.median(), noDisk.median()/bare.median()))
+	addNote(fmt.Sprintf("%sthe sync's share of a command in a live session is %.2f ms, or %.0f%%. Without it the command takes %.2f× bubblewrap and %.2f× a bare fork and exec.",
+		measuredAs, share, 100*share/live.median(), noDisk.median()/peer.median(), noDisk.median()/bare.median()))
 }
 
-func TestPooledSandbox(t *testing.T) {
+func TestPooledSandbox(t *testing.T) { eachUser(t, pooledSandbox) }
+
+func pooledSandbox(t *testing.T) {
 	in := install(t, "")
 	in.Serve()
 	pooled := timed(t, "`true` in a fresh sandbox from the pool", poster(t, in, ""))
@@ -39,12 +41,13 @@ func TestPooledSandbox(t *testing.T) {
 	pooled.pause, peer.pause = 80*time.Millisecond, 80*time.Millisecond
 	drained := timed(t, "fresh sandboxes back to back, the pool drained", poster(t, in, ""))
 	race(200, pooled, peer, drained)
-	wantRatio(pooled, peer, 0.6)
-	wantRatio(pooled, peer, 0.5)
+	wantRatio(pooled, peer, 0.35)
 	addNote(fmt.Sprintf("Commands from the pool come %v apart, which lets it refill.", pooled.pause))
 }
 
-func TestAsAProcess(t *testing.T) {
+func TestAsAProcess(t *testing.T) { eachUser(t, asAProcess) }
+
+func asAProcess(t *testing.T) {
 	served, alone := install(t, ""), install(t, "")
 	served.Serve()
 	with := timed(t, "`supervisor exec` with the service", process(served, served.Binary, "exec", "-c", "true"))
@@ -56,9 +59,8 @@ func TestAsAProcess(t *testing.T) {
 		c.pause = 80 * time.Millisecond
 	}
 	race(100, slices.Concat([]*contender{with, inSession, peer, without, container}, npmPeers(t))...)
-	wantRatio(with, peer, 1.5)
-	wantRatio(inSession, peer, 1.5)
-	wantRatio(without, container, 1.25)
+	wantRatio(with, peer, 1)
+	wantRatio(without, container, 1)
 }
 
 // together runs each function a number of times, all at once.
@@ -76,6 +78,26 @@ func together(times int, runs []func() error) func() error {
 		wg.Wait()
 		return errors.Join(errs...)
 	}
+}
+
+func TestFreshStream(t *testing.T) { eachUser(t, freshStream) }
+
+// Each timed burst follows an untimed one at once, so it gains nothing from a
+// pool that filled in a pause, and pays for removing the sandboxes before it.
+func freshStream(t *testing.T) {
+	const clients = 8
+	each := scaled(20)
+	in := install(t, "")
+	in.Serve()
+	var posters []func() error
+	for range clients {
+		posters = append(posters, poster(t, in, ""))
+	}
+	ours := timed(t, fmt.Sprintf("%d fresh sandboxes for %d clients", clients*each, clients), together(each, posters))
+	peer := timed(t, fmt.Sprintf("%d of bubblewrap, %d at once", clients*each, clients), together(each, slices.Repeat([]func() error{bubblewrap(t, in)}, clients)))
+	race(10, ours, peer)
+	ratio, rate := peer.median()/ours.median(), float64(clients*each)*1000/ours.median()
+	addTarget("a sustained stream of fresh sandboxes, 8 clients", "≥ 1× bubblewrap's rate", fmt.Sprintf("%.2f× (%.0f a second)", ratio, rate), ratio >= 1)
 }
 
 func TestThroughput(t *testing.T) {

@@ -42,7 +42,7 @@ var built struct {
 
 // Main runs a package's tests, then any functions given, and removes what
 // [Build] made. A run that leaves a sandbox's cgroup behind fails.
-func Main(m *testing.M, afterwards ...func()) {
+func Main(m interface{ Run() int }, afterwards ...func()) {
 	leave := fenceCgroups()
 	code := m.Run()
 	for _, f := range afterwards {
