@@ -81,7 +81,7 @@ func New(cfg *config.Config, options Options) *Pipeline {
 	p := &Pipeline{
 		options: options, runner: options.Runner,
 		sessions: map[sessionKey]*session{}, passes: map[*Pass]struct{}{},
-		spares: spares{building: map[sessionKey]bool{}},
+		spares: spares{state: map[sessionKey]builderState{}},
 	}
 	p.serving, p.stopServing = context.WithCancelCause(context.Background())
 	if p.runner == nil {

@@ -32,10 +32,19 @@ type spare struct {
 	discard func()
 }
 
+// A builderState says what a sender's builder of spares is doing.
+type builderState int
+
+const (
+	noBuilder builderState = iota
+	building
+	stopping // it ends after the spare in hand, and no other may begin before that
+)
+
 type spares struct {
 	mu       sync.Mutex
 	ready    []*spare
-	building map[sessionKey]bool // by the key without its session; false asks the builder to stop
+	state    map[sessionKey]builderState // by the key without its session
 	closed   bool
 	builders sync.WaitGroup
 }
@@ -67,8 +76,8 @@ func (p *Pipeline) DropSpare(session string) {
 	s := &p.spares
 	s.drop(func(one *spare) bool {
 		// Nor may they keep a builder going, which would replace each one.
-		if owner := one.key.sender(); one.key.Session == session && s.building[owner] {
-			s.building[owner] = false
+		if owner := one.key.sender(); one.key.Session == session && s.state[owner] == building {
+			s.state[owner] = stopping
 		}
 		return one.key.Session == session
 	})
@@ -82,10 +91,10 @@ func (p *Pipeline) BuildSpares(c who.Caller, newName func() string) {
 	s := &p.spares
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if _, busy := s.building[owner]; err != nil || agent.Access != config.Scratch || !p.options.Pooled || s.closed || busy {
+	if err != nil || agent.Access != config.Scratch || !p.options.Pooled || s.closed || s.state[owner] != noBuilder {
 		return
 	}
-	s.building[owner] = true
+	s.state[owner] = building
 	s.builders.Go(func() {
 		limits := gen.config.Service
 		for built := true; s.wants(owner, built, p.room(gen.config, c, agent, *limits.Pool), limits.MaxSessions); {
@@ -105,10 +114,11 @@ func (s *spares) wants(owner sessionKey, built bool, most, mostOfAll int) bool {
 			most--
 		}
 	}
-	if s.closed || !s.building[owner] || !built || most <= 0 || len(s.ready) >= mostOfAll {
-		delete(s.building, owner)
+	if s.closed || s.state[owner] == stopping || !built || most <= 0 || len(s.ready) >= mostOfAll {
+		delete(s.state, owner)
+		return false
 	}
-	return s.building[owner]
+	return true
 }
 
 // buildSpare leaves a failure to the next request, which meets it too and can report it.
