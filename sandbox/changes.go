@@ -21,6 +21,10 @@ const (
 	maxWatched  = 20_000 // folders, for each
 )
 
+// maxDrafts bounds the uploads in progress whose chmod a watcher keeps, since a
+// command can give any file a draft's name.
+const maxDrafts = 1024
+
 const watchedEvents = unix.IN_CREATE | unix.IN_MODIFY | unix.IN_ATTRIB | unix.IN_DELETE | unix.IN_MOVE | unix.IN_EXCL_UNLINK
 
 // A Change is something that happened in a watched folder.
@@ -28,7 +32,8 @@ type Change struct {
 	// Name is a path from that folder.
 	Name string
 	// Kind is "create", "write", "chmod", "remove" or "rename". A rename has the
-	// old name, and a create follows it if the new one is watched too.
+	// old name, and a create follows it if the new one is watched too. An upload
+	// shows once it is whole: a create if the file is new, a chmod, and a write.
 	Kind string
 }
 
@@ -50,7 +55,7 @@ func (s *Sandbox) Watch(ctx context.Context, path string, recursive bool, ready 
 	defer func() { go events.Close() }()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	w := &watcher{inotify: fd, root: path, recursive: recursive, report: report, folders: map[int32]string{}}
+	w := &watcher{inotify: fd, root: path, recursive: recursive, report: report, folders: map[int32]string{}, chmodded: map[draft]struct{}{}}
 	if _, err := withFiles(ctx, s, func(f files) (struct{}, error) { w.files = f; return struct{}{}, w.add(".", false) }); err != nil {
 		return err
 	}
@@ -92,9 +97,36 @@ type watcher struct {
 	recursive bool
 	report    func(Change) error
 	folders   map[int32]string // their paths from root, by watch
-	// The last rename of an upload's draft.
+	chmodded  map[draft]struct{}
+	// The last rename of a draft, and the kinds of change that it brings to its new name.
 	draftCookie uint32
-	draftIsNew  bool
+	draftKinds  []string
+}
+
+// A draft is an upload in progress, by its folder's watch and its name there.
+type draft struct {
+	watch int32
+	base  string
+}
+
+// hold keeps what happens to a draft, to be reported of the file that it becomes.
+func (w *watcher) hold(event unix.InotifyEvent, d draft) {
+	switch {
+	case event.Mask&unix.IN_ATTRIB != 0 && len(w.chmodded) < maxDrafts:
+		w.chmodded[d] = struct{}{}
+	case event.Mask&unix.IN_DELETE != 0:
+		delete(w.chmodded, d)
+	case event.Mask&unix.IN_MOVED_FROM != 0:
+		w.draftCookie, w.draftKinds = event.Cookie, nil
+		if strings.HasSuffix(d.base, wire.DraftOfNew) {
+			w.draftKinds = append(w.draftKinds, "create")
+		}
+		if _, seen := w.chmodded[d]; seen {
+			w.draftKinds = append(w.draftKinds, "chmod")
+		}
+		w.draftKinds = append(w.draftKinds, "write")
+		delete(w.chmodded, d)
+	}
 }
 
 // add watches a folder. With announce, it reports the folders found within as new.
@@ -183,15 +215,14 @@ func (w *watcher) handle(event unix.InotifyEvent, base string) error {
 	case has(unix.IN_IGNORED):
 		delete(w.folders, event.Wd)
 	case !known || base == "":
-	case strings.HasPrefix(base, wire.DraftPrefix): // an upload shows as a write to its file
-		w.draftCookie, w.draftIsNew = event.Cookie, strings.HasSuffix(base, wire.DraftOfNew)
+	case strings.HasPrefix(base, wire.DraftPrefix):
+		w.hold(event, draft{event.Wd, base})
 	case has(unix.IN_MOVED_TO) && event.Cookie == w.draftCookie:
-		if w.draftIsNew {
-			if err := w.report(Change{name, "create"}); err != nil {
+		for _, kind := range w.draftKinds {
+			if err := w.report(Change{name, kind}); err != nil {
 				return err
 			}
 		}
-		return w.report(Change{name, "write"})
 	case has(unix.IN_CREATE | unix.IN_MOVED_TO):
 		if err := w.report(Change{name, "create"}); err != nil || !has(unix.IN_ISDIR) || !w.recursive {
 			return err

@@ -168,7 +168,13 @@ func TestAWatchFollowsNewFolders(t *testing.T) {
 		expect("chmod real/file")
 		_, err := box.Upload(ctx, "new/deep/file", strings.NewReader("text"))
 		check(t, err)
-		expect("create new/deep/file", "write new/deep/file")
+		expect("create new/deep/file", "chmod new/deep/file", "write new/deep/file")
+		_, err = box.Upload(ctx, "new/deep/file", strings.NewReader("again"))
+		check(t, err)
+		expect("chmod new/deep/file", "write new/deep/file")
+		// No chmod is reported that did not happen.
+		say(t, box, "echo >.supervisor-upload-1.new; mv .supervisor-upload-1.new plain")
+		expect("create plain", "write plain")
 		say(t, box, "mv new/deep/file new/other; rm new/other")
 		expect("rename new/deep/file", "create new/other", "remove new/other")
 		if cancel(); !errors.Is(<-ended, context.Canceled) {

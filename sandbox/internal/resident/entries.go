@@ -157,7 +157,7 @@ func openToRead(name string) (int, error) {
 }
 
 // openDraft makes the file that will take a name's place, with the permissions
-// of the one that has it now.
+// of the one that has it now, or else a change of owner that changes nothing.
 func openDraft(name string, follow bool) (fd int, reply wire.Reply, err error) {
 	if strings.HasSuffix(name, "/") {
 		return -1, reply, unix.EISDIR
@@ -179,8 +179,14 @@ func openDraft(name string, follow bool) (fd int, reply wire.Reply, err error) {
 	if err != nil {
 		return -1, reply, err
 	}
-	if fd, err = openChecked(draft, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL); err == nil && old.Mode&unix.S_IFMT == unix.S_IFREG {
+	switch fd, err = openChecked(draft, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL); {
+	case err != nil:
+	case old.Mode&unix.S_IFMT == unix.S_IFREG:
 		err = unix.Fchmod(fd, old.Mode&0o777)
+	default:
+		// E2B gives every upload to the user, and its clients count the event. The
+		// file is the user's already, so a file system without owners may refuse.
+		_ = unix.Fchown(fd, unix.Getuid(), -1)
 	}
 	return fd, wire.Reply{Names: wire.Bytes([]string{draft, name})}, err
 }
