@@ -50,7 +50,7 @@ func TestOnlyItsOwnerReachesASandbox(t *testing.T) {
 	for _, thief := range []client{mine.and("X-Access-Token", theirs.Token), mine.and("X-Access-Token", ""), other.and("E2b-Sandbox-Id", mine.ID)} {
 		thief.want("GET /files?path=note", "", 401)
 		thief.run(line("cat note"), "||unauthenticated")
-		thief.and("E2b-Sandbox-Port", "8000").want("GET /", "", 401)
+		thief.and("E2b-Sandbox-Port", "8000").want("GET /", "", 403)
 	}
 	mine.and("E2b-Sandbox-Id", "").want("DELETE /sandboxes/"+mine.ID, "", 401)
 	for _, request := range []string{"GET /sandboxes/%s", "DELETE /sandboxes/%s", "GET /sandboxes/%s/metrics", "POST /v2/sandboxes/%s/connect",
@@ -105,13 +105,16 @@ func TestAPortNeedsItsSecret(t *testing.T) {
 		}
 	}
 	anyone.and("Host", "8000-"+open.ID+"."+open.Domain).want("GET /files", "", 200, "inside GET /files")
-	anyone.and("Host", "8001-"+open.ID+"."+open.Domain).want("GET /", "", 502, "port is not open")
-	anyone.and("Host", "8000-"+private.ID+"."+open.Domain).want("GET /", "", 401)
+	anyone.and("Host", "8001-"+open.ID+"."+open.Domain).want("GET /", "", 502, "The sandbox is running but port is not open", `"port":8001`)
+	anyone.and("Host", "8000-"+private.ID+"."+open.Domain).want("GET /", "", 403)
 	byName := anyone.and("Host", "8000-"+private.ID+"."+private.Domain)
-	byName.want("GET /", "", 401)
+	byName.want("GET /", "", 403, "e2b-traffic-access-token")
+	byName.and("E2b-Traffic-Access-Token", "wrong").want("GET /", "", 403)
 	byName.and("E2b-Traffic-Access-Token", private.Guest).want("GET /", "", 200, "inside")
 	private.and("X-Access-Token", private.Guest).run(line("id"), "||unauthenticated")
 	s.wantRecord("connect 8000", open.ID)
+	api.want("DELETE /sandboxes/"+private.ID, "", 204)
+	byName.want("GET /", "", 502, `"message":"The sandbox was not found"`, `"sandboxId":"`+private.ID+`"`)
 }
 
 func TestASandboxOutlivesTheGatewayAndNotItsGrant(t *testing.T) {

@@ -81,6 +81,11 @@ func refuse(w http.ResponseWriter, r *http.Request, err error) {
 		_ = connect.NewErrorWriter(rpcOptions()...).Write(w, r, rpcError(r.Context(), err)) // it has gone
 		return
 	}
+	if v.port != 0 {
+		told := v.problemAtPort(err)
+		_ = reply(w, told.Code, told)
+		return
+	}
 	status, _ := codes(err)
 	if fault.KindOf(err) == calls.Gone && v.proof.Key != "" {
 		status = http.StatusNotFound

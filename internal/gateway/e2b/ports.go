@@ -50,6 +50,29 @@ func portByHeader(r *http.Request) int {
 	return int(port)
 }
 
+type portProblem struct {
+	problem
+	Sandbox string `json:"sandboxId"`
+	Port    int    `json:"port"`
+}
+
+// problemAtPort has the statuses and first words of E2B's own proxy, which programs look for.
+func (v visit) problemAtPort(err error) portProblem {
+	status, _ := codes(err)
+	message := err.Error()
+	switch fault.KindOf(err) {
+	case calls.Gone:
+		message = "The sandbox was not found"
+	case calls.Closed:
+		message = "The sandbox is running but port is not open: " + message
+	case calls.Unproven:
+		status = http.StatusForbidden
+		message = "the port's secret is wrong or missing: use the name that get_host gives and, " +
+			"if allow_public_traffic is off, send the sandbox's traffic_access_token in " + strings.ToLower(guestHeader)
+	}
+	return portProblem{problem{status, message}, v.proof.Sandbox, v.port}
+}
+
 // portProxy passes on HTTP and WebSocket. Every request's proof has been checked, so
 // those for one port can share connections.
 func (c *Channel) portProxy() http.Handler {
@@ -67,8 +90,8 @@ func (c *Channel) portProxy() http.Handler {
 		FlushInterval: -1,
 		ErrorLog:      slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug),
 		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) {
-			if kind := fault.KindOf(err); kind == "" || kind == calls.Closed { // the SDKs look for these first words
-				err = calls.Closed.Of(fmt.Errorf("the port is not open: %w", err))
+			if fault.KindOf(err) == "" {
+				err = calls.Closed.Of(err)
 			}
 			refuse(w, r, err)
 		},
