@@ -1,5 +1,5 @@
 // Package backup writes a state folder to one archive while it is in use, and makes
-// it again from that. docs/backup.md describes the format.
+// it again from that. docs/formats.md describes the format.
 package backup
 
 import (

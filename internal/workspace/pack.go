@@ -20,7 +20,7 @@ import (
 	"agent-supervisor/internal/fault"
 )
 
-// What a header says beyond plain tar. docs/backup.md describes the format.
+// What a header says beyond plain tar. docs/formats.md describes the format.
 const (
 	attributePrefix = "SCHILY.xattr."
 	sparseKey       = "SUPERVISOR.sparse"

@@ -2,7 +2,7 @@
 // applies it to the real folder, and takes that back.
 //
 // The upper folder is written by untrusted code, and the real folder may change
-// at any moment. docs/workspaces.md describes the files of a stage.
+// at any moment. docs/formats.md describes the files of a stage.
 package workspace
 
 import (
