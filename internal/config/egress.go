@@ -45,6 +45,8 @@ type Egress struct {
 	Decision string `toml:"decision"`
 	// Protocol is "tcp", or "" for "http".
 	Protocol string `toml:"protocol"`
+	// EncodedSlash is "deny", or "" for "allow".
+	EncodedSlash string `toml:"encoded_slash"`
 
 	// CA holds the certificates of CAFile as PEM, and nothing else of it.
 	CA string `toml:"-"`
@@ -52,6 +54,14 @@ type Egress struct {
 
 // Inspects reports whether the proxy must read the requests that the rule admits.
 func (e Egress) Inspects() bool { return len(e.Methods)+len(e.Paths) > 0 || e.Credential != "" }
+
+// AdmitsPath reports whether the rule's paths hold a request's.
+func (e Egress) AdmitsPath(path pattern.Path) bool {
+	if e.EncodedSlash != "" && pattern.HasEncodedSlash(path.Escaped) {
+		return false
+	}
+	return len(e.Paths) == 0 || slices.ContainsFunc(e.Paths, path.Matches)
+}
 
 // Asks reports whether a person must agree before the rule admits anything.
 func (e Egress) Asks() bool { return e.Decision == "ask" }
@@ -152,7 +162,7 @@ func (e *Egress) resolve(l *loader, c *Config) error {
 	}
 	e.Host, e.Port = host, cmp.Or(e.Port, 443)
 	return cmp.Or(within("port", e.Port, 1, 65535), e.resolveProtocol(), e.resolveDecision(), e.checkPrograms(),
-		e.resolveRequests(), e.resolveUpstream(), e.checkCredential(c), e.resolveCA(l))
+		e.resolveRequests(), e.resolveEncodedSlash(), e.resolveUpstream(), e.checkCredential(c), e.resolveCA(l))
 }
 
 func (e *Egress) resolveProtocol() error {
@@ -209,6 +219,20 @@ func (e *Egress) resolveRequests() error {
 		if err := pattern.CheckPath(path); err != nil {
 			return fault.Errorf("paths cannot hold %.300q: %w", path, err).Hint("write \"/v1/models\", \"/repos/*/issues\" or \"/v1/**\"")
 		}
+	}
+	return nil
+}
+
+func (e *Egress) resolveEncodedSlash() error {
+	switch {
+	case e.EncodedSlash == "" || e.EncodedSlash == "allow":
+		e.EncodedSlash = ""
+	case e.EncodedSlash != "deny":
+		return oneOf("encoded_slash", e.EncodedSlash, "allow", "deny")
+	case len(e.Paths) == 0:
+		return fault.New("encoded_slash needs paths, without which no path is judged").Hint("add paths = [\"/**\"]")
+	case slices.ContainsFunc(e.Paths, pattern.HasEncodedSlash):
+		return fault.New("paths holds an encoded slash, which encoded_slash denies").Hint("give that path a rule of its own")
 	}
 	return nil
 }

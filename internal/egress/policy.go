@@ -140,7 +140,7 @@ func (p *Policy) judge(req request) (grant, error) {
 	path, pathErr := pattern.CleanPath(req.path)
 	g := grant{path: req.path}
 	socket := req.upgrade && req.method == http.MethodGet && slices.ContainsFunc(rules, func(r *rule) bool {
-		return r.NamesWebSocket() && (len(r.Paths) == 0 || slices.ContainsFunc(r.Paths, path.Matches))
+		return r.NamesWebSocket() && r.AdmitsPath(path)
 	})
 	if socket {
 		req.method = config.WebSocket
@@ -150,7 +150,7 @@ func (p *Policy) judge(req request) (grant, error) {
 		if r.key != nil && !slices.Contains(seen, r.key) {
 			seen, g.secrets = append(seen, r.key), append(g.secrets, r.key.forms...)
 		}
-		if (len(r.Methods) > 0 || socket) && !slices.Contains(r.Methods, req.method) || len(r.Paths) > 0 && !slices.ContainsFunc(r.Paths, path.Matches) {
+		if (len(r.Methods) > 0 || socket) && !slices.Contains(r.Methods, req.method) || !r.AdmitsPath(path) {
 			continue
 		}
 		g.rule = cmp.Or(g.rule, r)
@@ -165,6 +165,9 @@ func (p *Policy) judge(req request) (grant, error) {
 	switch {
 	case g.rule == nil && pathErr != nil:
 		return g, refuse("egress/malformed", fmt.Errorf("the path %.200q cannot be judged: %w", req.path, pathErr))
+	case g.rule == nil && pattern.HasEncodedSlash(path.Escaped) && slices.ContainsFunc(rules, func(r *rule) bool { return r.EncodedSlash != "" }):
+		return g, refuse("egress/request", fault.Errorf("no egress rule allows %.20s %.200s on %s, which has an encoded slash", req.method, path.Escaped, req.target).
+			Hintf("the operator can add a rule for it, without encoded_slash, in [[agents.%s.egress]]", p.agent))
 	case g.rule == nil:
 		return g, refuse("egress/request", fault.Errorf("no egress rule allows %.20s %.200s on %s", req.method, path.Escaped, req.target).
 			Hintf("the operator can add it to methods and paths in [[agents.%s.egress]]", p.agent))

@@ -10,6 +10,15 @@ import (
 
 const inspected = `{host = "api.example.com", methods = ["GET"], paths = ["/v1/**"], credential = "key", ca_file = "ca.pem"}`
 
+func TestEncodedSlash(t *testing.T) {
+	const rule = `{host = "api.example.com", ca_file = "ca.pem", `
+	w := newWorld(t, rule+`paths = ["/**"], encoded_slash = "deny"}, `+rule+`paths = ["/npm/**"]}`, nil)
+	w.want("egress/1", "GET", "https://api.example.com/a/b?c=%2f")
+	w.want("egress/request", "GET", "https://api.example.com/a%2fb")
+	w.want("egress/request", "GET", "https://api.example.com/a/b%2Fc")
+	w.want("egress/2", "GET", "https://api.example.com/npm/@s%2fx")
+}
+
 func TestRules(t *testing.T) {
 	w := newWorld(t, inspected+`, {host = "*.cdn.example.com", port = 80}, {host = "example.com"}`, nil)
 	w.want("egress/1", "GET", "https://API.example.com./v1/a")

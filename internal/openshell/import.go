@@ -125,6 +125,9 @@ func (r *Result) write(doc *document) string {
 		}
 		list("methods", rule.Methods)
 		list("paths", rule.Paths)
+		if rule.EncodedSlash != "" {
+			fmt.Fprintf(&b, "encoded_slash = %q\n", rule.EncodedSlash)
+		}
 		list("programs", rule.Programs)
 	}
 	return b.String()

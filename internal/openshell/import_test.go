@@ -2,6 +2,7 @@ package openshell
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -41,8 +42,9 @@ func TestEndpoints(t *testing.T) {
 		rest = at + "protocol: rest, enforcement: enforce, "
 	)
 	for _, c := range [][3]string{
-		{"{host: A.Example, port: 1, ports: [80, 0443]}", "a.example:80; a.example:443; ", ""},
-		{"{host: '**.a.example', port: 443}", "*.a.example:443; ", ""},
+		{"{host: A.Example, port: 1, ports: [80, 0443]}", "a.example:80 /**; a.example:443 /**; ", ""},
+		{"{host: '**.a.example', port: 443}", "*.a.example:443 /**; ", ""},
+		{at + "tls: skip}", "a.example:443; ", ""},
 		{at + "protocol: tcp}", "a.example:443 tcp; ", ""},
 		{rest + "access: full}", "a.example:443 /**; ", ""},
 		{rest + "access: read-only, path: /v1/**}", "a.example:443 GET HEAD OPTIONS /v1/**; ", ""},
@@ -74,6 +76,30 @@ func TestEndpoints(t *testing.T) {
 		}
 		if got != c[1] || !strings.Contains(r.Config, c[2]) || (c[2] == "") != (len(r.LeftOut) == 0) {
 			t.Errorf("%s: got %q, and left out %v", c[0], got, r.LeftOut)
+		}
+	}
+}
+
+func TestEncodedSlash(t *testing.T) {
+	const (
+		at   = "{host: a.example, port: 443, "
+		rest = at + "protocol: rest, access: full, "
+	)
+	for endpoints, want := range map[string]bool{
+		rest + "allow_encoded_slash: true}":  true,
+		rest + "allow_encoded_slash: false}": false,
+		rest + "allow_encoded_slash: yes}":   false,
+		rest + "}":                           false,
+		at + "tls: skip}":                    true,
+		at + "allow_encoded_slash: true}":    false,
+		at + "}":                             false,
+		rest + "allow_encoded_slash: true}, " + rest + "path: /a/**}": false,
+	} {
+		rules := load(t, imported(t, policyOf(endpoints))).Agents["default"].Egress
+		for path, want := range map[string]bool{"/a/b%2Fc": want, "/a/b%2fc": want, "/a/b/c": true} {
+			if got := slices.ContainsFunc(rules, func(e config.Egress) bool { return admits(e, request{"a.example", "GET", path, nil}) }); got != want {
+				t.Errorf("%s admits %s: %v", endpoints, path, got)
+			}
 		}
 	}
 }

@@ -53,6 +53,15 @@ func (e *endpoint) restricts() bool {
 	return e.Protocol != "" && e.Protocol != "tcp" || e.Access+e.Path != "" || e.Rules != nil || e.DenyRules != nil
 }
 
+// refusesEncodedSlash reports whether OpenShell does. It reads the requests even to an
+// endpoint that says nothing of them, unless told to leave TLS alone.
+func (s *site) refusesEncodedSlash() bool {
+	if !s.restricts() {
+		return s.Protocol != "tcp" && s.TLS != "skip"
+	}
+	return s.Protocol == "" || s.EncodedSlash.ShortTag() != "!!bool" || s.EncodedSlash.Value != "true"
+}
+
 func readSites(doc *document) (sites []site, err error) {
 	entries := 0
 	for _, m := range doc.Middlewares {
@@ -212,7 +221,15 @@ func (r *Result) add(s site, rule config.Egress, neighbours []*site) {
 	if s.Protocol == "tcp" {
 		rule.Protocol = "tcp"
 	}
+	if s.Protocol != "tcp" && slices.ContainsFunc(neighbours, (*site).refusesEncodedSlash) {
+		if rule.EncodedSlash = "deny"; !s.refusesEncodedSlash() {
+			r.omit(s.where, "paths with %%2F, which another endpoint on the same host and port refuses")
+		}
+	}
 	if !s.restricts() {
+		if rule.EncodedSlash != "" {
+			rule.Paths = []string{"/**"}
+		}
 		r.rules = append(r.rules, namedRule{s.policy, rule})
 		return
 	}

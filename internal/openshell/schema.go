@@ -68,6 +68,9 @@ type endpoint struct {
 	} `yaml:"rules"`
 	DenyRules  []matcher `yaml:"deny_rules"`
 	AllowedIPs []string  `yaml:"allowed_ips"`
+	TLS        string    `yaml:"tls"`
+	// EncodedSlash is no bool, which would take "yes" for true.
+	EncodedSlash yaml.Node `yaml:"allow_encoded_slash"`
 
 	Binding        yaml.Node `yaml:"credential_binding"`
 	Signing        string    `yaml:"credential_signing"`
@@ -75,8 +78,6 @@ type endpoint struct {
 	RewriteSockets bool      `yaml:"websocket_credential_rewrite"`
 
 	// These change nothing in what is carried over.
-	TLS              yaml.Node `yaml:"tls"`
-	EncodedSlash     yaml.Node `yaml:"allow_encoded_slash"`
 	Uninspected      yaml.Node `yaml:"allow_uninspected_credentials"`
 	SigningService   yaml.Node `yaml:"signing_service"`
 	SigningRegion    yaml.Node `yaml:"signing_region"`

@@ -56,6 +56,9 @@ func (m model) admits(doc *document, r request) bool {
 			if e.Path != "" && !m.glob(e.Path, "/", r.path) {
 				continue
 			}
+			if strings.Contains(r.path, "%2F") && e.TLS != "skip" && (e.Protocol == "" || e.EncodedSlash.Value != "true") {
+				return false
+			}
 			denied = denied || e.Protocol == "graphql" || slices.ContainsFunc(e.DenyRules, func(d matcher) bool { return m.matches(d, r) })
 			allowed = allowed || e.Access == "full" || e.Access == "read-only" && (r.method == "GET" || r.method == "HEAD")
 			for _, rule := range e.Rules {
@@ -69,7 +72,7 @@ func (m model) admits(doc *document, r request) bool {
 func admits(e config.Egress, r request) bool {
 	path, _ := pattern.CleanPath(r.path)
 	return pattern.HostCovers(e.Host, r.host) && (e.Methods == nil || slices.Contains(e.Methods, r.method)) &&
-		(e.Paths == nil || slices.ContainsFunc(e.Paths, path.Matches)) &&
+		e.AdmitsPath(path) &&
 		(e.Programs == nil || slices.Contains(r.programs, e.Programs[0]))
 }
 
@@ -95,15 +98,15 @@ func TestNeverWider(t *testing.T) {
 		text := "version: 1\nnetwork_policies:\n"
 		for i := range 1 + rng.IntN(3) {
 			requests := pick("access: full|access: read-only|rules: [allow: " + rule() + ", allow: " + rule() + "]")
-			rest := "protocol: rest, " + requests + pick("||, path: "+glob()) + pick("|, deny_rules: ["+rule()+"]")
+			rest := "protocol: rest, " + requests + pick("||, path: "+glob()) + pick("|, deny_rules: ["+rule()+"]") + pick("|, allow_encoded_slash: true")
 			text += fmt.Sprintf("  p%d: {binaries: [path: '%s'], endpoints: [{host: '%s', port: 443, %s}]}\n", i, pick("/**|/bin/a|/bin/b|/bin/*"),
-				pick("a.x.test|a.x.test|b.x.test|*.x.test|**.x.test|a*.x.test"), []string{rest, rest, rest, "", "protocol: graphql, access: full, path: " + glob()}[rng.IntN(5)])
+				pick("a.x.test|a.x.test|b.x.test|*.x.test|**.x.test|a*.x.test"), []string{rest, rest, rest, pick("|tls: skip"), "protocol: graphql, access: full, path: " + glob()}[rng.IntN(5)])
 		}
 		doc, _ := parse([]byte(text))
 		result := imported(t, text)
 		rules := load(t, result).Agents["default"].Egress
 		for range 150 {
-			r := request{pick("a.x.test|a.x.test|b.x.test|a.b.x.test|x.test"), pick("GET|HEAD|POST|DELETE"), path("a|b|ab") + pick("|||/"), []string{pick("/bin/a|/bin/b|/c"), pick("/bin/a|/c")}}
+			r := request{pick("a.x.test|a.x.test|b.x.test|a.b.x.test|x.test"), pick("GET|HEAD|POST|DELETE"), path("a|a|a|b|b|b|ab|ab|ab|a%2Fb") + pick("|||/"), []string{pick("/bin/a|/bin/b|/c"), pick("/bin/a|/c")}}
 			if !slices.ContainsFunc(rules, func(e config.Egress) bool { return admits(e, r) }) {
 				continue
 			}

@@ -64,6 +64,11 @@ func CleanPath(escaped string) (Path, error) {
 	return Path{}, errors.New("it is percent-encoded too many times over")
 }
 
+// HasEncodedSlash reports whether a percent-encoded path holds %2F.
+func HasEncodedSlash(escaped string) bool {
+	return strings.Contains(escaped, "%2f") || strings.Contains(escaped, "%2F")
+}
+
 // hidesDots knows that some servers drop a segment's parameters or spaces.
 func hidesDots(segment string) bool {
 	if end := strings.IndexAny(segment, ";?#"); end >= 0 {

@@ -57,17 +57,18 @@ func textOf(agent *config.Agent) string {
 		return text
 	}
 	type rule struct {
-		Host       string   `toml:"host"`
-		Port       int      `toml:"port,omitempty"`
-		Methods    []string `toml:"methods,omitempty"`
-		Paths      []string `toml:"paths,omitempty"`
-		Credential string   `toml:"credential,omitempty"`
-		Upstream   string   `toml:"upstream,omitempty"`
-		CAFile     string   `toml:"ca_file,omitempty"`
-		Programs   []string `toml:"programs,omitempty"`
-		Decision   string   `toml:"decision,omitempty"`
-		Protocol   string   `toml:"protocol,omitempty"`
-		CA         string   `toml:"-"`
+		Host         string   `toml:"host"`
+		Port         int      `toml:"port,omitempty"`
+		Methods      []string `toml:"methods,omitempty"`
+		Paths        []string `toml:"paths,omitempty"`
+		Credential   string   `toml:"credential,omitempty"`
+		Upstream     string   `toml:"upstream,omitempty"`
+		CAFile       string   `toml:"ca_file,omitempty"`
+		Programs     []string `toml:"programs,omitempty"`
+		Decision     string   `toml:"decision,omitempty"`
+		Protocol     string   `toml:"protocol,omitempty"`
+		EncodedSlash string   `toml:"encoded_slash,omitempty"`
+		CA           string   `toml:"-"`
 	}
 	network := struct {
 		Network string `toml:"network"`

@@ -92,6 +92,7 @@ func TestWideningsAndTheirReverse(t *testing.T) {
 		{egress + "host = 'a.example' ; programs = ['git']", egress + "host = 'a.example'", "a.example"},
 		{egress + "host = 'a.example' ; programs = ['git']", egress + "host = 'a.example' ; programs = ['git', 'curl']", "curl"},
 		{egress + "host = 'a.example'", egress + "host = 'a.example' ; [[agents.default.egress]] ; host = 'a.example' ; protocol = 'tcp'", "protocol = tcp"},
+		{egress + "host = 'a.example' ; paths = ['/**'] ; encoded_slash = 'deny'", egress + "host = 'a.example' ; paths = ['/**']", "a.example"},
 		{egress + "host = 'a.b.example'", egress + "host = '*.b.example'", "*.b.example"},
 		{egress + "host = 'a.example' ; methods = ['GET']", egress + "host = 'a.example'", "a.example"},
 		{egress + "host = 'a.example' ; paths = ['/v1/a']", egress + "host = 'a.example' ; paths = ['/v1/**']", "/v1/**"},

@@ -67,7 +67,7 @@ func covered(rule config.Egress, rules []config.Egress) bool {
 	return slices.ContainsFunc(rules, func(other config.Egress) bool {
 		shared, ok := meet(rule, other)
 		return ok && shared.Host == rule.Host && shared.Credential == rule.Credential && (other.NamesWebSocket() || !rule.NamesWebSocket()) && shared.Decision == rule.Decision &&
-			within(rule.Programs, other.Programs, equal) &&
+			shared.EncodedSlash == rule.EncodedSlash && within(rule.Programs, other.Programs, equal) &&
 			within(rule.Methods, other.Methods, strings.EqualFold) && within(rule.Paths, other.Paths, pattern.PathCovers)
 	})
 }
@@ -86,6 +86,7 @@ func meet(a, b config.Egress) (config.Egress, bool) {
 		return a, false
 	}
 	a.Host, a.Methods, a.Paths, a.Programs, a.Decision = hosts[0], methods, paths, programs, cmp.Or(a.Decision, b.Decision)
+	a.EncodedSlash = cmp.Or(a.EncodedSlash, b.EncodedSlash)
 	if a.Credential != b.Credential {
 		a.Credential = ""
 	}

@@ -71,7 +71,7 @@ func classes() map[string]class {
 		{(*comparer).derived, "Agent.written"},
 		{(*comparer).derived, `Config.Path Config.Sources Agent.Name Agent.User Agent.Policy Agent.reveal Mount.source Mount.target Mount.toolchain
 			Egress.host Egress.port Egress.methods Egress.paths Egress.credential Egress.upstream Egress.ca_file Egress.CA
-			Egress.programs Egress.decision Egress.protocol
+			Egress.programs Egress.decision Egress.protocol Egress.encoded_slash
 			Route.when Route.agent Route.trust Route.tools Route.approvals Route.Refused Route.NoOwners When.channel When.path When.sender When.group`},
 	} {
 		for key := range strings.FieldsSeq(group.keys) {

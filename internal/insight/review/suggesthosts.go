@@ -150,7 +150,7 @@ func renderHosts(agent string, found []*HostSuggestion) string {
 			for _, pair := range [][2]string{
 				{"protocol", tomlString(r.Protocol)}, {"methods", tomlStrings(r.Methods)}, {"paths", tomlStrings(r.Paths)},
 				{"programs", tomlStrings(r.Programs)}, {"upstream", tomlString(r.Upstream)}, {"ca_file", tomlString(r.CAFile)},
-				{"decision", tomlString(r.Decision)},
+				{"decision", tomlString(r.Decision)}, {"encoded_slash", tomlString(r.EncodedSlash)},
 			} {
 				if pair[1] != "[]" && pair[1] != `""` {
 					fmt.Fprintf(&b, "%s = %s\n", pair[0], pair[1])
