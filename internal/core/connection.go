@@ -5,7 +5,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"time"
 
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/config"
@@ -77,16 +76,15 @@ func (p *Pipeline) commandBehind(s *session, box *liveBox, flow Flow) (EgressCom
 
 // processBehind asks the kernel only where there is a choice.
 func (b *liveBox) processBehind(flow Flow) *Process {
-	running := b.running()
-	if len(running) != 1 && flow.From.IsValid() {
+	// In this order, since one is listed before it stops being the one that starts.
+	starting, running := b.starting.Load(), b.running()
+	if starting != nil && !slices.Contains(running, starting) {
+		running = append(running, starting)
+	}
+	if len(running) > 1 && flow.From.IsValid() {
 		owner, _ := b.Owner(flow)
-		// A long-lived command is listed a moment after it starts.
-		for tries := 0; owner.Command != "" && tries < 200; tries++ {
-			if at := slices.IndexFunc(running, func(p *Process) bool { return p.attempt.record.ID == owner.Command }); at >= 0 {
-				return running[at]
-			}
-			time.Sleep(5 * time.Millisecond)
-			running = b.running()
+		if at := slices.IndexFunc(running, func(p *Process) bool { return p.attempt.record.ID == owner.Command }); at >= 0 {
+			return running[at]
 		}
 	}
 	if len(running) == 0 {

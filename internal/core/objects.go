@@ -58,8 +58,9 @@ type liveBox struct {
 	runner.Box
 	objects   *objects
 	info      SandboxInfo
-	processes []*Process   // oldest first; guarded by objects.mu
-	transfers atomic.Int32 // and other file operations under way
+	processes []*Process              // oldest first; guarded by objects.mu
+	starting  atomic.Pointer[Process] // may connect before it is listed; it has the session's turn
+	transfers atomic.Int32            // and other file operations under way
 }
 
 func (o *objects) adopt(box runner.Box, owner who.Caller) *liveBox {

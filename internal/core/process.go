@@ -91,10 +91,13 @@ func (p *Process) run(ctx context.Context, a *attempt, command runner.Command) (
 		return runner.Result{}, &LimitError{"service.max_sessions", fmt.Sprintf("%d long-lived processes already run", most)}
 	}
 	var err error
-	if p.handle, err = a.box.Start(ctx, command); err != nil {
+	a.box.starting.Store(p)
+	if p.handle, err = a.box.Start(ctx, command); err == nil {
+		defer a.box.track(p)()
+	}
+	if a.box.starting.Store(nil); err != nil {
 		return runner.Result{}, err
 	}
-	defer a.box.track(p)()
 	a.endTurn()
 	close(p.running)
 	return p.handle.Wait()
