@@ -1,7 +1,8 @@
 //go:build network
 
 // Package network takes other people's programs through the proxy, with no
-// setting of their own. Every rule pins its upstream to a server of the test's.
+// setting of their own. Every rule pins its upstream to a server of the test's, and
+// what has no rule runs in a network namespace that has only loopback.
 package network
 
 import (

@@ -21,6 +21,14 @@ import (
 
 type files map[string]string
 
+func (f files) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if content, ok := f[r.URL.Path]; ok {
+		_, _ = io.WriteString(w, content)
+	} else {
+		http.NotFound(w, r)
+	}
+}
+
 func (f files) zip(t *testing.T) string {
 	var out bytes.Buffer
 	archive := zip.NewWriter(&out)
@@ -80,14 +88,7 @@ func packages(t *testing.T) files {
 
 // startRegistry is example.com and its subdomains, under the authority in ca.pem.
 func startRegistry(t *testing.T, in *harness.Install) *httptest.Server {
-	served := packages(t)
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if content, ok := served[r.URL.Path]; ok {
-			_, _ = io.WriteString(w, content)
-		} else {
-			http.NotFound(w, r)
-		}
-	}))
+	server := httptest.NewUnstartedServer(packages(t))
 	server.EnableHTTP2 = true
 	server.StartTLS()
 	t.Cleanup(server.Close)
