@@ -20,7 +20,10 @@ import (
 // For example.com the proxy has its most work: it ends TLS, judges, records and
 // redacts. The tunnel has a tcp rule, the only one that passes unread to loopback.
 func TestProxy(t *testing.T) {
-	mebibytes, block := scaled(1000), make([]byte, 1<<20)
+	mebibytes, rounds, block := 200, 10, make([]byte, 1<<20)
+	if testing.Short() {
+		mebibytes, rounds = 100, 5
+	}
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = w.Write(block[:100])
 		for i := 0; r.URL.Path == "/large" && i < mebibytes; i++ {
@@ -48,9 +51,10 @@ env = "KEY"
 	s := in.Serve()
 
 	const first, second = "GODEBUG=http2client=0", "GODEBUG=http2client=1"
-	measure := func(name, version, host, path string, count int) (proxied, direct *contender) {
+	// The two take turns, so that a change in the machine's speed hits both alike.
+	measure := func(name, version, host, path string, rounds, count int) (proxied, direct *contender) {
 		proxied, direct = &contender{name: name + " through the proxy"}, &contender{name: name + " directly"}
-		for range 3 {
+		for range rounds {
 			outside := exec.Command(fetch, strconv.Itoa(count), server.URL+path)
 			outside.Env = []string{"SSL_CERT_FILE=" + ca, version}
 			out, err := outside.Output()
@@ -62,19 +66,21 @@ env = "KEY"
 		addTimes(proxied, direct)
 		return proxied, direct
 	}
-	proxied, direct := measure("a small HTTPS request", first, "example.com", "/small", scaled(2000))
+	proxied, direct := measure("a small HTTPS request", first, "example.com", "/small", rounds, 40*rounds)
 	added := proxied.median() - direct.median()
 	addTarget("the proxy's added latency on a kept connection", "< 0.3 ms", fmt.Sprintf("%.2f ms", added), added < 0.3)
-	measure("a small HTTP/2 request", second, "example.com", "/small", scaled(2000))
+	measure("a small HTTP/2 request", second, "example.com", "/small", rounds, 20*rounds)
+	proxied, direct = measure("a small HTTPS request in a tunnel", first, "tunnel.example.com", "/small", rounds, 40*rounds)
+	addNote(fmt.Sprintf("In a tunnel, where nothing is read or recorded, the proxy adds %.2f ms to a request.", proxied.median()-direct.median()))
 
-	proxied, direct = measure(fmt.Sprint(mebibytes, " MiB in a tunnel"), first, "tunnel.example.com", "/large", 1)
+	proxied, direct = measure(fmt.Sprint(mebibytes, " MiB in a tunnel"), first, "tunnel.example.com", "/large", rounds, 1)
 	ratio := direct.median() / proxied.median()
 	addTarget("a tunnel's rate over a direct connection's", "≥ 0.7×", fmt.Sprintf("%.2f×", ratio), ratio >= 0.7)
 
 	peak := func() string { return harness.ProcField(s.Worker("egress"), "status", "VmHWM") }
 	before := peak()
 	rates := func(name, version string) string {
-		proxied, direct := measure(fmt.Sprint(mebibytes, " MiB over ", name), version, "example.com", "/large", 1)
+		proxied, direct := measure(fmt.Sprint(mebibytes, " MiB over ", name), version, "example.com", "/large", rounds/5, 1)
 		return fmt.Sprintf("%.0f MiB/s of %s (directly, %.0f)", float64(mebibytes)*1000/proxied.median(), name, float64(mebibytes)*1000/direct.median())
 	}
 	addNote(fmt.Sprintf("Ending TLS and masking a key, the proxy carries %s and %s. The egress process's peak memory was %s before and %s after.",
