@@ -23,6 +23,7 @@ const flushInterval = time.Millisecond
 
 // forward judges one request, and passes it on if a rule admits it.
 func (p *proxy) forward(w http.ResponseWriter, r *http.Request, s *stream) {
+	defer p.cores.take(light)()
 	v := &visit{client: s.client}
 	g, transport, err := p.admit(v, r, s)
 	if err != nil {
@@ -58,6 +59,9 @@ func (p *proxy) forward(w http.ResponseWriter, r *http.Request, s *stream) {
 			if !body.whole.Load() && r.ProtoMajor == 1 {
 				// Or net/http would drain the rest of the body itself before it answers.
 				reply.Header.Set("Connection", "close")
+			}
+			if reply.ContentLength < 0 || reply.ContentLength > bulkAfter {
+				context.AfterFunc(ctx, p.cores.take(heavy))
 			}
 			// One of unknown length is flushed at each write. An empty one must end
 			// with its headers, which is how gRPC reports an error.

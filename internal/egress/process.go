@@ -17,6 +17,9 @@ const maxAsking = 4
 // Role is the egress process. It opens no file: the monitor sends what it needs.
 var Role = worker.Role{Name: "egress", Run: func(monitor *link.Line) {
 	e := &process{monitor: monitor}
+	if worker.Alone() {
+		e.cores = ownCores()
+	}
 	e.policies.Store(&map[string]*Policy{})
 	e.signer = newSigner(func() ([]byte, error) { return Root.Call(context.Background(), monitor, link.None{}) })
 	monitor.Serve(context.Background(), worker.Ping(), Configure.Handler(e.configure), Attach.Handler(e.attach))
@@ -26,6 +29,7 @@ var Role = worker.Role{Name: "egress", Run: func(monitor *link.Line) {
 type process struct {
 	monitor  *link.Line
 	signer   *signer
+	cores    *cores
 	policies atomic.Pointer[map[string]*Policy]
 	proxies  sync.Map // with *proxy as keys
 }
@@ -61,7 +65,7 @@ func (e *process) attach(ctx context.Context, box Sandbox) (link.None, error) {
 		},
 		origin: e.origins(box.ID, granted),
 	}, e.network())
-	granted.proxy = p
+	granted.proxy, p.cores = p, e.cores
 	// It is known to configure before it can admit anything.
 	e.proxies.Store(p, nil)
 	defer e.proxies.Delete(p)

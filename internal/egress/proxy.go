@@ -14,6 +14,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/nowait"
 )
 
 // The limits on one sandbox.
@@ -55,6 +56,7 @@ type proxy struct {
 	refusals *rate.Limiter
 	routes   routes
 	doors    doors
+	cores    *cores
 	requests atomic.Int32
 	ctx      context.Context // ends at close
 	cancel   context.CancelFunc
@@ -116,7 +118,9 @@ func (p *proxy) close() {
 // A client is one connection from the sandbox.
 type client struct {
 	net.Conn
-	proxy *proxy
+	// socket is the same connection as it was accepted, for the kernel to copy from.
+	socket net.Conn
+	proxy  *proxy
 	origin
 }
 
@@ -174,7 +178,7 @@ func (p *proxy) accept(listener net.Listener) (*client, error) {
 		if err != nil {
 			return nil, err
 		}
-		c := &client{conn, p, p.options.origin(conn)}
+		c := &client{nowait.TCP(conn), conn, p, p.options.origin(conn)}
 		p.mu.Lock()
 		admitted := p.conns != nil && len(p.conns) < maxConnections
 		if admitted {

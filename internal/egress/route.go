@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"agent-supervisor/internal/nowait"
 	"agent-supervisor/internal/outward"
 )
 
@@ -70,7 +71,8 @@ func (p *proxy) route(ctx context.Context, policy *Policy, r *rule, t target) (*
 					return nil, err
 				}
 			}
-			return p.network.connect(ctx, addresses)
+			conn, err := p.network.connect(ctx, addresses)
+			return nowait.TCP(conn), err
 		},
 		TLSClientConfig: &tls.Config{RootCAs: outward.Roots(r.CA + policy.company.Authorities())}, TLSHandshakeTimeout: greetingTimeout,
 		DisableCompression: true, MaxResponseHeaderBytes: 4 * maxHeaders,

@@ -85,7 +85,8 @@ func (p *proxy) relay(v *visit, way *passage, said []byte) error {
 	if _, err := server.Write(said); err != nil {
 		return err
 	}
-	join(c.Conn, server)
+	defer p.cores.take(heavy)() // a pace sleeps on its core
+	join(c.socket, server)
 	if cause := context.Cause(ctx); errors.Is(cause, errRevoked) {
 		return cause
 	}

@@ -93,6 +93,7 @@ func (p *proxy) carry(v *visit, way *passage, early []byte) {
 // greet finds TLS that passes unread, TLS that ends here, or plain HTTP. It returns
 // the stream whose requests are to be judged, or none if the connection is over.
 func (p *proxy) greet(v *visit, way *passage, input *bufio.Reader) (inner *stream, err error) {
+	defer p.cores.take(light)()
 	c := v.client
 	inner = &stream{Conn: rewound{c, input}, client: c, connected: &v.target}
 	_ = c.SetDeadline(time.Now().Add(greetingTimeout))

@@ -5,11 +5,13 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"sync"
 	"sync/atomic"
 
 	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/nowait"
 )
 
 // A frame is its kind, the length of its body in four bytes, and the body: JSON.
@@ -47,6 +49,27 @@ type conn struct {
 	sending sync.Mutex
 	// held is the line's, on the side that serves the call.
 	held *atomic.Int64
+	// trusted is set on a worker's side of a Quick call, where no files arrive.
+	trusted *nowait.Reader
+}
+
+func (c *conn) send(data []byte, files ...*os.File) error {
+	if raw, err := c.file.SyscallConn(); err == nil && len(files) == 0 {
+		if data = data[nowait.Offer(raw, data):]; len(data) == 0 {
+			return nil
+		}
+	}
+	return c.socket.send(data, files...)
+}
+
+func (c *conn) fill(into []byte) ([]*os.File, error) {
+	if c.trusted == nil {
+		return c.socket.fill(into)
+	}
+	if _, err := io.ReadFull(c.trusted, into); err != nil {
+		return nil, ErrLost
+	}
+	return nil, nil
 }
 
 type header struct {

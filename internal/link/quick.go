@@ -3,6 +3,8 @@ package link
 import (
 	"context"
 	"sync"
+
+	"agent-supervisor/internal/nowait"
 )
 
 // maxIdle is how many sockets a line keeps for each Quick method.
@@ -36,6 +38,10 @@ func (m method) callQuick(line *Line, in, out body) (err error) {
 	if c == nil {
 		if c, err = line.dial(m.Name); err != nil {
 			return err
+		}
+		_, takesFiles := out.(carrier)
+		if raw, err := c.file.SyscallConn(); err == nil && !takesFiles {
+			c.trusted = &nowait.Reader{Socket: raw}
 		}
 	}
 	if err = sendFrame(c, kindRequest, in, m.limit()); err == nil {

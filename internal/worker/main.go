@@ -51,6 +51,9 @@ func Main(roles ...Role) {
 	os.Exit(0)
 }
 
+// Alone reports whether this process is a worker, which runs its role and nothing else.
+func Alone() bool { return monitor.Load() != nil }
+
 // confine runs twice. Landlock binds only the calling thread, and Go has several by
 // now, so the first time it starts the program again from that thread. The second
 // time seccomp, which does reach every thread, takes away exec and the rest.
