@@ -59,7 +59,8 @@ var shapes = sync.OnceValue(func() []shape {
 	return []shape{
 		newShape("-----begin", maskKeyBlock, `-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----((?:[\w+/=\s\\:,]|-\w)*)`).reaching(64 << 10),
 		// Beside the next, its failure at the end of a long word would be found anew for each of their matches in that word.
-		newShape("eyj", maskValue, `(?:\b|\\[nrt])(eyJ[\w-]{8,}\.[\w-]{2,}\.[\w-]*)`),
+		// It takes the start of its word along, which may be a key's and too short for the next.
+		newShape("eyj", maskValue, `(?:\b|\\[nrt])((?:\w[\w-]*-)?eyJ[\w-]{8,}\.[\w-]{2,}\.[\w-]*)`),
 		newShape("ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- sk- k_live_ k_test_ xox xapp- akia asia aiza hf_ npm_ pypi-", maskValue,
 			`(?:\b|\\[nrt])(gh[pousr]_[A-Za-z0-9]{20,}|github_pat_\w{20,}|(?:glpat|sk)-[\w-]{20,}|[sr]k_(?:live|test)_[A-Za-z0-9]{16,}|`+
 				`(?:xox[a-z]|xapp)-[A-Za-z0-9-]{10,}|A[KS]IA[A-Z0-9]{16}\b|AIza[\w-]{35,}|(?:hf|npm)_[A-Za-z0-9]{30,}|pypi-[\w-]{50,})`),

@@ -25,6 +25,7 @@ func cases() []string {
 		`password = "«hunter2»"`,
 		`echo «ghp_` + made + `» «github_pat_` + made + `» «sk-ant-` + made + `» «xoxb-1-` + made + `» «hf_` + made + `»`,
 		`echo «AKIA` + strings.Repeat("A2", 8) + `» «eyJ` + made + `.eyJ` + made + `.` + made + `»`,
+		`echo «sk-ant-a1-eyJ` + made + `.ab.cd» «xoxb-eyJ` + made + `.ab.» «eyJ` + made + `-sk-` + made + `.ab.cd» Bearer «a1-eyJ` + made + `.ab.cd»`,
 		"-----BEGIN RSA PRIVATE KEY-----\r\n«" + made + "»\r\n«aB==»\r\n-----END RSA PRIVATE KEY-----\nls",
 		`"-----BEGIN PRIVATE KEY-----\n«` + made + `»\n«aB==»\n-----END PRIVATE KEY-----\n"`,
 		"-----BEGIN OPENSSH PRIVATE KEY-----\n«" + made + "»\n«aB3»",
@@ -94,6 +95,19 @@ func FuzzText(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		if got := Text(text); structure(got) != structure(text) {
 			t.Errorf("%q became %q", text, got)
+		}
+	})
+}
+
+// Whatever the rest of a key looks like, its start goes.
+func FuzzNoKeyKeepsItsStart(f *testing.F) {
+	f.Add("a-eyJaaaaaaaa.bb.cc")
+	f.Add("ant-xoxb-1")
+	f.Fuzz(func(t *testing.T, rest string) {
+		run := len(rest) - len(strings.TrimLeft(rest, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"))
+		key := "sk-" + rest[:run] + strings.Repeat("0", 20) + rest[run:]
+		if got := Text(key); !strings.HasPrefix(got, Mark) {
+			t.Errorf("%q became %q", key, got)
 		}
 	})
 }
