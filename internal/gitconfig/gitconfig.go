@@ -30,12 +30,41 @@ const (
 // configuration, it yields to the repository's as the user's own does. For a guest it
 // has only the system's settings, and no ignore file.
 func Files(ctx context.Context, folder string, guest bool) map[string][]byte {
-	var text strings.Builder
 	home, _ := os.UserHomeDir() // without one there is no ignore file
 	ignore := filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), home+"/.config"), "git/ignore")
 	project, _ := filepath.EvalSymlinks(folder) // "" holds every path
+	text, named := translate(read(ctx, folder), guest)
+	if named != nil {
+		if ignore = named.path; strings.HasPrefix(ignore, "~/") {
+			ignore = home + ignore[1:]
+		}
+		// The file is copied into the sandbox, so the project must not choose it,
+		// neither by a setting that the user includes nor by a link.
+		if origin, ok := links.Follow(named.origin); !ok || len(origin.In(project)) > 0 {
+			ignore = ""
+		}
+	}
+	files := map[string][]byte{}
+	if route, ok := links.Follow(ignore); ok && !guest && !route.Planted(project) {
+		if data, err := stricttoml.ReadFile(route.Real); err == nil {
+			files[ignorePath] = data
+			text += "[core]\n\texcludesFile = " + ignorePath + "\n"
+		}
+	}
+	if text != "" {
+		files[configPath] = []byte(text)
+	}
+	return files
+}
+
+// An ignoreFile is what core.excludesFile names, and the file that says so.
+type ignoreFile struct{ path, origin string }
+
+// translate turns what read returns into a configuration file.
+func translate(list string, guest bool) (_ string, ignore *ignoreFile) {
+	var text strings.Builder
 	// Each entry is its scope, a NUL, its file, a NUL, its key, a newline, its value and a NUL.
-	fields := strings.Split(read(ctx, folder), "\x00")
+	fields := strings.Split(list, "\x00")
 	for i := 0; i+2 < len(fields); i += 3 {
 		key, value, hasValue := strings.Cut(fields[i+2], "\n")
 		section, name, _ := strings.Cut(key, ".")
@@ -44,29 +73,12 @@ func Files(ctx context.Context, folder string, guest bool) map[string][]byte {
 		case section == "filter":
 			text.WriteString(lfs)
 		case name == "excludesfile":
-			if ignore = value; strings.HasPrefix(value, "~/") {
-				ignore = home + value[1:]
-			}
-			// The file is copied into the sandbox, so the project must not choose it,
-			// neither by a setting that the user includes nor by a link.
-			if origin, ok := links.Follow(strings.TrimPrefix(fields[i+1], "file:")); !ok || len(origin.In(project)) > 0 {
-				ignore = ""
-			}
+			ignore = &ignoreFile{value, strings.TrimPrefix(fields[i+1], "file:")}
 		case hasValue:
 			fmt.Fprintf(&text, "[%s]\n\t%s = \"%s\"\n", section, name, strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(value))
 		}
 	}
-	files := map[string][]byte{}
-	if route, ok := links.Follow(ignore); ok && !guest && !route.Planted(project) {
-		if data, err := stricttoml.ReadFile(route.Real); err == nil {
-			files[ignorePath] = data
-			fmt.Fprintf(&text, "[core]\n\texcludesFile = %s\n", ignorePath)
-		}
-	}
-	if text.Len() > 0 {
-		files[configPath] = []byte(text.String())
-	}
-	return files
+	return text.String(), ignore
 }
 
 // read asks the installed git, which alone knows its includes and their
