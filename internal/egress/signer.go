@@ -47,7 +47,8 @@ func (s *signer) load() error {
 func (s *signer) leaf(host string) (*tls.Certificate, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if known := s.leaves[host]; known != nil && time.Until(known.Leaf.NotAfter) > leafLife/2 {
+	// The clock may have been set back.
+	if known := s.leaves[host]; known != nil && time.Until(known.Leaf.NotAfter) > leafLife/2 && time.Now().After(known.Leaf.NotBefore) {
 		return known, nil
 	}
 	if err := s.load(); err != nil {

@@ -43,6 +43,8 @@ type Book struct {
 	brief     []Grant
 	histories map[string]*history // by the command's id
 	uses      map[chan struct{}]string
+	// ends says when each stored grant ends by the monotonic clock, which nobody sets.
+	ends map[string]time.Time
 	// changed is closed, and replaced, when a grant comes or goes.
 	changed chan struct{}
 }
@@ -51,12 +53,12 @@ type Book struct {
 func New(db *store.Store, record func(audit.Record) error, stands func(Grant) bool) *Book {
 	return &Book{
 		store: db, record: record, stands: stands,
-		histories: map[string]*history{}, uses: map[chan struct{}]string{}, changed: make(chan struct{}),
+		histories: map[string]*history{}, uses: map[chan struct{}]string{}, ends: map[string]time.Time{}, changed: make(chan struct{}),
 	}
 }
 
 func (b *Book) all(ctx context.Context) ([]Grant, error) {
-	stored, err := b.store.Grants(ctx, time.Now())
+	stored, err := b.stored(ctx)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return append(stored, b.brief...), err
@@ -162,7 +164,6 @@ func (b *Book) Use(ctx context.Context, grant Grant, cut func()) {
 		}
 		var due <-chan time.Time
 		if grant.Scope == store.ScopeTime {
-			// The database goes by the wall clock, which may have been set back.
 			left := time.Until(grant.Expires)
 			if left <= 0 {
 				return

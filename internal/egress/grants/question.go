@@ -250,6 +250,9 @@ func granted(g Grant, answer approval.Answer) Grant {
 
 func (b *Book) add(ctx context.Context, g Grant) (err error) {
 	if g.Scope == store.ScopeTime {
+		b.mu.Lock()
+		b.ends[g.ID] = g.Expires
+		b.mu.Unlock()
 		err = b.store.AddGrant(ctx, g)
 	}
 	b.mu.Lock()
