@@ -120,6 +120,15 @@ func (s *Shelf) save(process *core.Process, result *core.Result) {
 }
 
 func (s *Shelf) prune() {
+	entries, _ := os.ReadDir(s.dir) // there are none before the first
+	for _, entry := range entries {
+		// A full disk or a kill leaves a draft.
+		if id, draft := strings.CutSuffix(entry.Name(), ".new"); draft {
+			if _, live := s.Live(id); !live {
+				_ = os.Remove(filepath.Join(s.dir, entry.Name())) // the next end tries again
+			}
+		}
+	}
 	exited := slices.DeleteFunc(s.List(), func(info core.ProcessInfo) bool { return info.State != core.StateExited })
 	slices.SortStableFunc(exited, func(a, b core.ProcessInfo) int { return cmp.Or(b.Ended, b.Started).Compare(cmp.Or(a.Ended, a.Started)) })
 	for _, info := range exited[min(len(exited), MaxExited):] {
