@@ -42,8 +42,8 @@ bench: build ## measure against bubblewrap, runc and other peers, and fail if a 
 	SUPERVISOR_TEST_BINARY='$(CURDIR)/bin/supervisor' scripts/with-tool e2b $(GO) test -tags bench -count=1 -timeout 60m -v $(TESTFLAGS) ./tests/bench
 
 stress: build ## run the service under load and faults (STRESS=short for the short form)
-	@scripts/need test
-	$(GO) test -tags stress -count=1 -timeout 60m -v $(TESTFLAGS) ./tests/stress
+	@scripts/need test $(if $(filter short,$(STRESS)),,agents)
+	$(if $(filter short,$(STRESS)),,scripts/with-tool e2b) $(GO) test -tags stress -count=1 -timeout 60m -v $(TESTFLAGS) ./tests/stress
 
 fuzz: build ## run each fuzz target for FUZZTIME
 	scripts/fuzz $(or $(FUZZTIME),2m)
