@@ -18,7 +18,10 @@ const (
 
 // A pace lets bulk data gather. Woken for each TLS record, the proxy would spend
 // more on waking than on the data. Two short pieces end it, so talk is not slowed.
-type pace struct{ run int }
+type pace struct {
+	run    int
+	hushed bool
+}
 
 func (p *pace) bulk() bool { return p.run >= bulkAfter }
 
@@ -31,6 +34,39 @@ func (p *pace) wait(last, most int) {
 		// time.Sleep would take a millisecond at least.
 		_ = unix.Nanosleep(&unix.Timespec{Nsec: 150_000}, nil)
 	}
+}
+
+// take moves what a socket has to a pipe.
+func (p *pace) take(socket, pipe int) (int64, error) {
+	n, err := unix.Splice(socket, nil, pipe, nil, pipeSize, unix.SPLICE_F_NONBLOCK)
+	switch {
+	case err == nil:
+		_ = p.hush(socket, p.bulk()) // the next read that finds nothing tries again
+	case errors.Is(err, unix.EAGAIN) && p.hushed:
+		// The wait that follows must end at the first byte.
+		if err := p.hush(socket, false); err != nil {
+			return 0, err
+		}
+		return p.take(socket, pipe)
+	}
+	return n, err
+}
+
+// hush keeps a socket from announcing each piece, which would wake the runtime's
+// poller while the pace sleeps.
+func (p *pace) hush(socket int, on bool) error {
+	if on == p.hushed {
+		return nil
+	}
+	mark := 1
+	if on {
+		mark = pipeSize
+	}
+	err := unix.SetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_RCVLOWAT, mark)
+	if err == nil {
+		p.hushed = on
+	}
+	return err
 }
 
 // splice is io.Copy. Between TCP connections the kernel does it, at a pace.
@@ -48,10 +84,9 @@ func splice(to, from net.Conn) (total int64, err error) {
 		return 0, err
 	}
 	var flow pace
+	defer func() { _ = in.Control(func(fd uintptr) { _ = flow.hush(int(fd), false) }) }()
 	for grown := false; ; {
-		n, err := move(in.Read, func(fd int) (int64, error) {
-			return unix.Splice(fd, nil, pipe[1], nil, pipeSize, unix.SPLICE_F_NONBLOCK)
-		})
+		n, err := move(in.Read, func(fd int) (int64, error) { return flow.take(fd, pipe[1]) })
 		var sent int
 		for left := n; left > 0 && err == nil; left -= sent {
 			sent, err = move(out.Write, func(fd int) (int64, error) { return unix.Splice(pipe[0], nil, fd, nil, left, unix.SPLICE_F_NONBLOCK) })
