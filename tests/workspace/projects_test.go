@@ -1,7 +1,9 @@
 package workspace
 
 import (
+	"cmp"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -47,7 +49,10 @@ func goToolchain(t *testing.T) string {
 	harness.Check(t, err)
 	root, err := filepath.EvalSymlinks(strings.TrimSpace(string(out)))
 	harness.Check(t, err)
-	return fmt.Sprintf("mounts = [{ source = %q, target = \"/opt/go\" }]\nenv = { PATH = \"/opt/go/bin:/usr/bin:/bin\", CGO_ENABLED = \"0\" }\n", root)
+	// Each user compiles the standard library, which is quicker without optimising it.
+	return fmt.Sprintf(`mounts = [{ source = %q, target = "/opt/go" }]
+env = { PATH = "/opt/go/bin:/usr/bin:/bin", CGO_ENABLED = "0", GOFLAGS = "'-gcflags=all=-N -l -dwarf=false'" }
+`, root)
 }
 
 // onHost runs a script in a folder, outside any sandbox, as the installation's user.
@@ -60,6 +65,7 @@ func onHost(t *testing.T, in *harness.Install, dir, script string) string {
 
 func TestProjects(t *testing.T) {
 	harness.NeedProgram(t, "git")
+	t.Setenv("SUPERVISOR_TEST_SLOW", cmp.Or(os.Getenv("SUPERVISOR_TEST_SLOW"), "5")) // as long as a command may take
 	const commit = "git -c user.name=Agent -c user.email=agent@example.com commit -q -a -m "
 	for _, p := range projects {
 		t.Run(p.needs, func(t *testing.T) {
