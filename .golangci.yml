@@ -1,8 +1,7 @@
 version: "2"
 
 run:
-  timeout: 15m
-  build-tags: [bench, eval, firefox, inspector, layers, live, network, ollama, openwebui, projects, siem, stress]
+  build-tags: [bench, cover, eval, firefox, inspector, layers, live, network, ollama, openwebui, projects, siem, stress]
 
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused

@@ -169,6 +169,7 @@ func (s *Sandbox) release() {
 	if s.listener != nil {
 		_ = s.listener.Close()
 	}
+	passOnRaces(s.initLog)
 	for _, file := range []*os.File{s.initEnd, s.initLog, s.oomKills.file, s.refusedForks.file} {
 		_ = file.Close() // some are nil or closed already
 	}

@@ -31,3 +31,15 @@ apparmor_profile() {
 	esac
 	sed "s|@NAME@|$1|g; s|@BINARY@|$2|" packaging/apparmor.profile
 }
+
+userns_restricted() { [ "$(cat /proc/sys/kernel/apparmor_restrict_unprivileged_userns 2>/dev/null)" = 1 ]; }
+
+# under_profile tells whether this process has a profile from scripts/apparmor.
+under_profile() { grep -qs '^agent-supervisor-.* (unconfined)$' /proc/self/attr/apparmor/current /proc/self/attr/current; }
+
+# The launcher runs any command, which then has its profile. So only its owner may run it.
+launcher=bin/test-launcher
+write_launcher() {
+	mkdir -p bin
+	[ -x $launcher ] || (umask 077 && printf '#!/bin/sh\nexec "$@"\n' >$launcher && chmod 700 $launcher)
+}

@@ -17,7 +17,7 @@ import (
 func connectMCP(t *testing.T, in *harness.Install, protocol string, options *sdk.ClientOptions) *sdk.ClientSession {
 	t.Helper()
 	client := sdk.NewClient(&sdk.Implementation{Name: "test", Version: "1"}, options)
-	session, err := client.Connect(t.Context(), &sdk.CommandTransport{Command: in.Command("mcp")}, &sdk.ClientSessionOptions{ProtocolVersion: protocol})
+	session, err := client.Connect(t.Context(), &sdk.CommandTransport{Command: harness.Watch(t, in.Command("mcp"))}, &sdk.ClientSessionOptions{ProtocolVersion: protocol})
 	harness.Check(t, err)
 	t.Cleanup(func() { _ = session.Close() })
 	return session

@@ -21,7 +21,7 @@ func TestACheckpointHereHasALinkedWorktreesCommits(t *testing.T) {
 		here(in, "tree", "echo x >file; git add file; git commit -qm two").WantCode(t, 0)
 
 		client := sdk.NewClient(&sdk.Implementation{Name: "test", Version: "1"}, nil)
-		session, err := client.Connect(t.Context(), &sdk.CommandTransport{Command: inFolder(in, "tree", "mcp", "--here")}, nil)
+		session, err := client.Connect(t.Context(), &sdk.CommandTransport{Command: harness.Watch(t, inFolder(in, "tree", "mcp", "--here"))}, nil)
 		harness.Check(t, err)
 		_, err = session.CallTool(t.Context(), &sdk.CallToolParams{Name: "checkpoint", Arguments: map[string]string{"name": "two"}})
 		harness.Check(t, err)

@@ -43,7 +43,7 @@ func TestMCPHere(t *testing.T) {
 		in.Write("project/note", "milk\n")
 		in.Serve()
 		client := sdk.NewClient(&sdk.Implementation{Name: "test", Version: "1"}, nil)
-		session, err := client.Connect(t.Context(), &sdk.CommandTransport{Command: inFolder(in, "project", "mcp", "--here")}, nil)
+		session, err := client.Connect(t.Context(), &sdk.CommandTransport{Command: harness.Watch(t, inFolder(in, "project", "mcp", "--here"))}, nil)
 		harness.Check(t, err)
 		call := func(tool string, args map[string]string) string {
 			result, err := session.CallTool(t.Context(), &sdk.CallToolParams{Name: tool, Arguments: args})

@@ -16,6 +16,8 @@
 //	SUPERVISOR_TEST_BINARY   the binary to test, instead of building one
 //	SUPERVISOR_TEST_SLOW     a factor for every timeout, such as 30 under emulation
 //	SUPERVISOR_TEST_SERVICE  the configuration file of a running service; see EachUser
+//	SUPERVISOR_TEST_COVER    GOCOVERDIR for the verbs
+//	SUPERVISOR_TEST_RACE     GORACE for the verbs
 //	CI                       "true" turns every skip into a failure
 package harness
 
@@ -106,7 +108,7 @@ func Scale(d time.Duration) time.Duration {
 func WaitFor(t testing.TB, what string, done func() bool) {
 	t.Helper()
 	deadline := time.Now().Add(Scale(patience))
-	for pause := time.Millisecond; !done(); pause = min(2*pause, Scale(50*time.Millisecond)) {
+	for pause := time.Millisecond; !done(); pause = min(pause+pause/4, Scale(50*time.Millisecond)) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting for %s", what)
 		}

@@ -79,15 +79,15 @@ func layOut(t testing.TB, parent string, uid, gid int) *Install {
 }
 
 func homeEnv(home, runtime string) []string {
-	return []string{
-		"HOME=" + home,
-		"XDG_CONFIG_HOME=" + home + "/.config",
-		"XDG_STATE_HOME=" + home + "/.local/state",
-		"XDG_DATA_HOME=" + home + "/.local/share",
-		"XDG_CACHE_HOME=" + home + "/.cache",
-		"XDG_RUNTIME_DIR=" + runtime,
+	return append(reportsEnv(),
+		"HOME="+home,
+		"XDG_CONFIG_HOME="+home+"/.config",
+		"XDG_STATE_HOME="+home+"/.local/state",
+		"XDG_DATA_HOME="+home+"/.local/share",
+		"XDG_CACHE_HOME="+home+"/.cache",
+		"XDG_RUNTIME_DIR="+runtime,
 		"LANG=C.UTF-8",
-	}
+	)
 }
 
 // removeAll also removes folders of mode 0, such as overlayfs leaves.

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 )
 
 // Output is how a verb ended. Code is -1 if a signal killed it.
@@ -118,7 +119,7 @@ func (in *Install) StartCommand(cmd *exec.Cmd) *Process {
 		}
 		close(p.done)
 	}()
-	in.t.Cleanup(func() { p.Signal(syscall.SIGKILL); p.Wait() })
+	in.t.Cleanup(func() { p.Signal(syscall.SIGKILL); p.Wait(); wantNoRace(p.t, &p.Stderr) })
 	return p
 }
 
@@ -138,7 +139,11 @@ func (p *Process) Done() bool {
 // Wait waits for the process to end.
 func (p *Process) Wait() Output {
 	p.t.Helper()
-	WaitFor(p.t, fmt.Sprintf("%.200q to end", p.Cmd.Args), p.Done)
+	select {
+	case <-p.done:
+	case <-time.After(Scale(patience)):
+		p.t.Fatalf("gave up waiting for %.200q to end", p.Cmd.Args)
+	}
 	return Output{p.Cmd.Args[1:], p.Cmd.ProcessState.ExitCode(), p.Stdout.String(), p.Stderr.String()}
 }
 

@@ -33,6 +33,7 @@ func (in *Install) Terminal(args ...string) *Terminal {
 	cmd.Env = append([]string{"TERM=xterm"}, cmd.Env...)
 	cmd.SysProcAttr.Setctty = true
 	term := &Terminal{PTY: master, process: in.StartCommand(cmd), closed: make(chan struct{})}
+	in.t.Cleanup(func() { wantNoRace(in.t, &term.screen) })
 	Check(in.t, slave.Close())
 	go func() {
 		// A read ends with EIO when the verb does. The kernel looks for data first
