@@ -26,9 +26,10 @@ GOTEST = scripts/with-binary $(GO) test -count=1 -vet=off -v
 # Targets install packages and share the machine's cores; none gains from -j.
 .NOTPARALLEL:
 
-build: ## build bin/supervisor, installing the C compiler and libseccomp if missing
+build: ## build bin/supervisor and its small client, installing the C compiler and libseccomp if missing
 	@scripts/need build
 	scripts/build bin/supervisor
+	scripts/build-client bin/supervisor-client
 
 test: build ## run the unit and end-to-end tests, and list those that skip (COVER=1 to measure coverage)
 	@scripts/need test
@@ -120,7 +121,7 @@ deb: build ## write dist/agent-supervisor_VERSION_ARCH.deb (ARCH=arm64 or amd64)
 	packaging/make-deb $(ARCH)
 
 # sudo often has no Go on its PATH, so `make && sudo make install` must not build again.
-stale = $(shell test -x bin/supervisor && \
+stale = $(shell test -x bin/supervisor -a -x bin/supervisor-client && \
 	find . -type f -newer bin/supervisor ! -path './.*' ! -path './bin/*' ! -path './dist/*' -print -quit || echo missing)
 
 install: $(if $(stale),build) ## install under PREFIX (default /usr/local), inside DESTDIR if set

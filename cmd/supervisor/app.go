@@ -10,6 +10,7 @@ import (
 
 	"agent-supervisor/internal/backup"
 	"agent-supervisor/internal/config"
+	"agent-supervisor/internal/locate"
 	"agent-supervisor/internal/monitor"
 	"agent-supervisor/internal/operator/client"
 	"agent-supervisor/internal/operator/socket"
@@ -30,7 +31,7 @@ type app struct {
 
 // loadConfig reads the whole configuration from disk.
 func (a *app) loadConfig() (*config.Config, error) {
-	path, err := config.Find(a.configFlag)
+	path, err := locate.Config(a.configFlag)
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +44,7 @@ func (a *app) connect() (*client.Client, error) {
 	if a.client != nil {
 		return a.client, nil
 	}
-	path, err := config.Find(a.configFlag)
+	path, err := locate.Config(a.configFlag)
 	if err != nil {
 		return nil, err
 	}

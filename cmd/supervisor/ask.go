@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"agent-supervisor/internal/api"
+	"agent-supervisor/internal/cli"
 	"agent-supervisor/internal/operator"
 	"agent-supervisor/internal/operator/client"
 )
@@ -17,7 +18,7 @@ import (
 func init() { verbs = append(verbs, newAskCommand) }
 
 // errDeclined is the exit code with which exec reports the same thing.
-const errDeclined exitError = 126
+const errDeclined cli.ExitError = 126
 
 func newAskCommand(a *app) *cobra.Command {
 	var request api.AskRequest
@@ -41,7 +42,7 @@ declined if that is true.`,
 	addCommandTargetFlags(cmd, &request.Target)
 	addYesFlag(cmd, &request.Target)
 	cmd.RunE = a.withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
-		talk := conversation{client: c, request: request, person: findPerson(false), json: a.json}
+		talk := conversation{client: c, request: request, person: cli.FindPerson(false), json: a.json}
 		if len(args) == 0 {
 			return talk.chat(cmd.Context())
 		}
@@ -54,7 +55,7 @@ declined if that is true.`,
 type conversation struct {
 	client  *client.Client
 	request api.AskRequest
-	person  *person // nil with no terminal
+	person  *cli.Person // nil with no terminal
 	json    bool
 }
 
@@ -62,7 +63,7 @@ func (c conversation) task(ctx context.Context, text string) error {
 	view := &taskView{hideText: c.json}
 	handlers := client.Handlers{Event: view.event, Notice: view.notice}
 	if c.person != nil {
-		c.request.Prompt, handlers.Approve = true, c.person.approve
+		c.request.Prompt, handlers.Approve = true, c.person.Approve
 	}
 	c.request.Text = text
 	response, err := client.Stream[api.Answer](ctx, c.client, "/v1/ask", c.request, handlers)
@@ -84,10 +85,10 @@ func (c conversation) chat(ctx context.Context) error {
 	defer dropScratch(ctx, c.client, c.request.Target, c.request.Scratch)
 	input := c.person
 	if input == nil {
-		input = &person{in: io.MultiReader(os.Stdin, strings.NewReader("\n")), out: io.Discard}
+		input = cli.Script(os.Stdin)
 	}
 	for {
-		line, err := input.ask(ctx, "> ")
+		line, err := input.Ask(ctx, "> ")
 		line = strings.TrimPrefix(line, "\ufeff")
 		switch {
 		case errors.Is(err, io.EOF), line == "/exit", line == "/quit":

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"agent-supervisor/internal/api"
+	"agent-supervisor/internal/cli"
 	"agent-supervisor/internal/escape"
 )
 
@@ -86,7 +87,7 @@ func showWait(label string) (stop func()) {
 		defer close(done)
 		ticker := time.NewTicker(time.Second)
 		defer ticker.Stop()
-		live := isTerminal(os.Stderr)
+		live := cli.IsTerminal(os.Stderr)
 		for seconds, line := 1, ""; ; seconds++ {
 			select {
 			case <-stopped:

@@ -9,10 +9,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"agent-supervisor/internal/cli"
 	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/operator"
 	"agent-supervisor/internal/operator/client"
+	"agent-supervisor/internal/wire/stream"
 )
 
 func init() { verbs = append(verbs, newAttachCommand) }
@@ -44,20 +46,20 @@ none. Closing your terminal leaves it too. It goes on running.`,
 					return onTerminal(ctx, a, c, path, operator.AttachRequest{Terminal: terminalSize()})
 				}
 			}
-			stdout, flushStdout := asText(os.Stdout)
-			stderr, flushStderr := asText(os.Stderr)
+			stdout, flushStdout := cli.AsText(os.Stdout)
+			stderr, flushStderr := cli.AsText(os.Stderr)
 			result, err := client.Stream[core.Result](ctx, c, path, operator.AttachRequest{},
 				client.Handlers{Stdin: os.Stdin, Stdout: stdout, Stderr: stderr, Notice: warn})
 			if err = cmp.Or(err, flushStdout(), flushStderr()); err != nil {
 				return err
 			}
-			reportResult(result)
-			return exitError(result.ExitCode)
+			cli.ReportResult(result)
+			return cli.ExitError(result.ExitCode)
 		}),
 	}
 }
 
-// detachKeys ends its input with client.ErrDetach at Ctrl-P, Ctrl-Q. A Ctrl-P is passed on
+// detachKeys ends its input with stream.ErrDetach at Ctrl-P, Ctrl-Q. A Ctrl-P is passed on
 // at once: holding it back would make a shell's history lag by a key.
 type detachKeys struct {
 	from         io.Reader
@@ -67,7 +69,7 @@ type detachKeys struct {
 func (k *detachKeys) Read(p []byte) (int, error) {
 	const ctrlP, ctrlQ = 0x10, 0x11
 	if k.found {
-		return 0, client.ErrDetach
+		return 0, stream.ErrDetach
 	}
 	n, err := k.from.Read(p)
 	for i, key := range p[:n] {

@@ -8,8 +8,8 @@ import (
 
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/insight"
-	"agent-supervisor/internal/operator/client"
 	"agent-supervisor/internal/operator/socket"
+	"agent-supervisor/internal/wire/stream"
 )
 
 // follow prints each record once, until it is interrupted or refused. When the service
@@ -25,7 +25,7 @@ func (l *auditLog) follow(ctx context.Context, list insight.List) error {
 		_, err := l.list(ctx, list, reading{to: relay, progress: newProgress("reading", false), begin: func(after uint64) {
 			list.After, list.Last, beginErr = after, 0, relay.Begin()
 		}})
-		if err != nil && !errors.Is(err, client.ErrLost) && !errors.Is(err, socket.ErrNoService) || beginErr != nil {
+		if err != nil && !errors.Is(err, stream.ErrLost) && !errors.Is(err, socket.ErrNoService) || beginErr != nil {
 			return errors.Join(err, beginErr)
 		}
 		list.After = max(list.After, relay.Last)

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"agent-supervisor/audit"
+	"agent-supervisor/internal/cli"
 	"agent-supervisor/internal/escape"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/insight"
@@ -85,8 +86,8 @@ func printStreams(streams []insight.OutputStream, headed bool) error {
 		}
 		text.Write(s.Bytes())
 	}
-	stdout, flush := asText(os.Stdout)
-	if isTerminal(os.Stdout) {
+	stdout, flush := cli.AsText(os.Stdout)
+	if cli.IsTerminal(os.Stdout) {
 		stdout = plainWriter{stdout}
 	}
 	_, err := stdout.Write(text.Bytes())

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"agent-supervisor/internal/backup"
+	"agent-supervisor/internal/cli"
 	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/escape"
 	"agent-supervisor/internal/fault"
@@ -44,7 +45,7 @@ as you would keep those.`,
 			switch {
 			case args[0] != "-":
 				err = writeNewFile(args[0], write)
-			case isTerminal(os.Stdout) || a.json:
+			case cli.IsTerminal(os.Stdout) || a.json:
 				err = fault.New("with -, standard output is the archive").Hint("send it to a file or a pipe, and leave --json out")
 			default:
 				err = write(os.Stdout)

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"agent-supervisor/internal/archive"
+	"agent-supervisor/internal/cli"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/escape"
@@ -84,8 +85,8 @@ func (a *app) copy(ctx context.Context, c *client.Client, request operator.CopyR
 		}
 		return own
 	}}
-	if asker := findPerson(false); asker != nil {
-		request.Prompt, handlers.Approve = true, asker.approve
+	if asker := cli.FindPerson(false); asker != nil {
+		request.Prompt, handlers.Approve = true, asker.Approve
 	}
 	result, err := client.Stream[core.Result](ctx, c, "/v1/cp", request, handlers)
 	if err != nil {
@@ -121,11 +122,11 @@ func (a *app) reportFileResult(result core.Result) error {
 		if err := printJSON(result); err != nil {
 			return err
 		}
-	} else if reportResult(result); result.Status == core.StatusExited && result.ExitCode != 0 {
+	} else if cli.ReportResult(result); result.Status == core.StatusExited && result.ExitCode != 0 {
 		warn(result.Reason)
 	}
 	if result.Status == core.StatusDenied || result.Status == core.StatusDeclined {
-		return exitError(result.ExitCode)
+		return cli.ExitError(result.ExitCode)
 	}
-	return exitError(min(result.ExitCode, 1))
+	return cli.ExitError(min(result.ExitCode, 1))
 }

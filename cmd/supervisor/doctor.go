@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"agent-supervisor/internal/cli"
 	"agent-supervisor/internal/escape"
 	"agent-supervisor/internal/operator/client"
 	"agent-supervisor/internal/operator/doctor"
@@ -39,7 +40,7 @@ check is a line: {"id", "status": "ok|warn|fail", "summary", "fix"}.`,
 				}
 			}
 			if slices.ContainsFunc(checks, func(c doctor.Check) bool { return c.Status == doctor.Fail }) {
-				return exitError(1)
+				return cli.ExitError(1)
 			}
 			return nil
 		},

@@ -1,17 +1,12 @@
 package main
 
 import (
-	"cmp"
 	"context"
-	"io"
-	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"agent-supervisor/internal/api"
-	"agent-supervisor/internal/core"
-	"agent-supervisor/internal/escape"
+	"agent-supervisor/internal/cli"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/operator/client"
 )
@@ -54,64 +49,10 @@ truncated, rule, reason and duration_ms.`,
 // execute sends a command through the pipeline with this process's streams,
 // and returns its exit code.
 func (a *app) execute(ctx context.Context, c *client.Client, request api.ExecRequest) error {
-	stdout, flushStdout := asText(os.Stdout)
-	stderr, flushStderr := asText(os.Stderr)
-	handlers := client.Handlers{Stdin: os.Stdin, Stdout: stdout, Stderr: stderr, Notice: warn}
-	var allOut, allErr strings.Builder
-	if a.json {
-		handlers.Stdout, handlers.Stderr = &allOut, &allErr
-	}
-	settle := func() error { return nil }
-	if asker := findPerson(request.Stdin); asker != nil {
-		request.Prompt, settle = true, asker.share(ctx, &handlers)
-	}
-	result, err := client.Stream[core.Result](ctx, c, "/v1/exec", request, handlers)
-	if err = cmp.Or(err, settle(), flushStdout(), flushStderr()); err != nil && (!a.json || ctx.Err() != nil) {
-		return err
-	} else if err != nil {
-		warn(err.Error())
-		result = core.Result{Status: core.StatusError, ExitCode: core.ExitFailure, Reason: err.Error()}
-	}
-	if !a.json {
-		reportResult(result)
-	} else if err := printJSON(api.NewExecResponse(result, allOut.String(), allErr.String())); err != nil {
-		return err
-	}
-	return exitError(result.ExitCode)
-}
-
-// asText keeps a command's output from driving a terminal. A file or a pipe
-// gets it byte for byte.
-func asText(f *os.File) (_ io.Writer, flush func() error) {
-	if !isTerminal(f) {
-		return f, func() error { return nil }
-	}
-	w := escape.NewWriter(f)
-	return w, w.Flush
-}
-
-// reportResult says on standard error what a command's own output cannot.
-func reportResult(result core.Result) {
-	if result.Warning != "" {
-		warn("warning: " + result.Warning)
-	}
-	switch result.Status {
-	case core.StatusExited:
-		if result.Wall != "" {
-			warn(result.Wall)
-		}
-	case core.StatusDetached:
-		warn(fault.Join("detached; it goes on running", "supervisor attach "+result.ID))
-	case core.StatusDenied:
-		if cause, remedy := fault.Split(result.Reason); remedy == "" {
-			result.Reason = fault.Join(cause, "see what is allowed with: supervisor policy show")
-		}
-		warn("denied: " + result.Reason)
-	case core.StatusDeclined:
-		warn("declined: " + result.Reason)
-	default:
-		warn(result.Reason)
-	}
+	return cli.Execute(ctx, c.Dial, cli.Options{Stdin: request.Stdin, JSON: a.json}, func(prompt bool) api.ExecRequest {
+		request.Prompt = prompt
+		return request
+	})
 }
 
 func addYesFlag(cmd *cobra.Command, target *api.Target) {

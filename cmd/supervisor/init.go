@@ -10,8 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"agent-supervisor/internal/broker"
+	"agent-supervisor/internal/cli"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/escape"
+	"agent-supervisor/internal/locate"
 	"agent-supervisor/internal/who"
 )
 
@@ -32,7 +34,7 @@ point to become read-only mounts.`,
   supervisor init --e2b`,
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			path, err := config.UserPath()
+			path, err := locate.UserConfig()
 			if named := cmp.Or(a.configFlag, os.Getenv("SUPERVISOR_CONFIG")); named != "" {
 				path, err = filepath.Abs(named)
 			}
@@ -42,7 +44,7 @@ point to become read-only mounts.`,
 			}
 			if err == nil && workspace != "" {
 				if wanted.Folder, err = filepath.Abs(workspace); err == nil {
-					found = findToolchains(&wanted)
+					found = cli.FindToolchains(&wanted)
 				}
 			}
 			if err == nil {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"agent-supervisor/internal/cli"
 	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/operator"
@@ -33,9 +34,9 @@ colours and cursor movements are left out, and other control characters spelled 
 		if a.json {
 			return fault.New("logs prints output as it was, and has no --json").Hint("ps --json has the process's state")
 		}
-		stdout, flushStdout := asText(os.Stdout)
-		stderr, flushStderr := asText(os.Stderr)
-		if isTerminal(os.Stdout) {
+		stdout, flushStdout := cli.AsText(os.Stdout)
+		stderr, flushStderr := cli.AsText(os.Stderr)
+		if cli.IsTerminal(os.Stdout) {
 			stdout = plainWriter{stdout}
 		}
 		_, err := client.Stream[core.Result](cmd.Context(), c, processPath(args[0], "logs"), request, client.Handlers{Stdout: stdout, Stderr: stderr, Notice: warn})

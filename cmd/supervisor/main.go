@@ -3,18 +3,14 @@
 package main
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"runtime"
-	"strconv"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"agent-supervisor/internal/broker"
+	"agent-supervisor/internal/cli"
 	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/egress"
 	"agent-supervisor/internal/fault"
@@ -28,11 +24,6 @@ var version = "devel"
 
 // verbs is filled by the file of each verb.
 var verbs []func(*app) *cobra.Command
-
-// exitError ends the program with that code and no further message.
-type exitError int
-
-func (e exitError) Error() string { return "exit code " + strconv.Itoa(int(e)) }
 
 // passesExitCode annotates a verb that exits with a command's code, and so
 // keeps 125 for all failures of its own.
@@ -96,27 +87,14 @@ func group(use, short string, children ...*cobra.Command) *cobra.Command {
 }
 
 func run() int {
-	// A signal cancels the verb, which still records its end and removes its
-	// sandbox. With SIGPIPE caught, a closed output is an error that does too.
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
-	defer stop()
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-
+	ctx := cli.CatchSignals()
 	a := &app{}
 	cmd, err := newRootCommand(a).ExecuteContextC(ctx)
 	if closeErr := a.close(); closeErr != nil {
 		warn(closeErr.Error())
 	}
-	code, exited := errors.AsType[exitError](err)
-	switch {
-	case err == nil:
-		return 0
-	case exited:
-		return int(code)
-	case errors.Is(err, syscall.EPIPE):
-		return 128 + int(syscall.SIGPIPE)
-	case ctx.Err() != nil && errors.Is(err, context.Canceled):
-		return 128 + int(syscall.SIGINT)
+	if code, ok := cli.QuietExit(ctx, err); ok {
+		return code
 	}
 	warn(err.Error())
 	if _, ok := cmd.Annotations[passesExitCode]; ok {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"agent-supervisor/internal/cli"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/escape"
 	"agent-supervisor/internal/fault"
@@ -50,7 +51,7 @@ agents, rules, examples and warnings.`,
 				err = printChecked(checked)
 			}
 			if err == nil && strict && slices.ContainsFunc(checked, func(c *checkedPolicy) bool { return len(c.Warnings) > 0 }) {
-				return exitError(1)
+				return cli.ExitError(1)
 			}
 			return err
 		},

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"agent-supervisor/internal/cli"
 	"agent-supervisor/internal/operator"
 	"agent-supervisor/internal/operator/client"
 )
@@ -55,7 +56,7 @@ func (a *app) showPastPolicy(cmd *cobra.Command, c *client.Client, hash string) 
 	if a.json {
 		return printJSON(past)
 	}
-	stdout, flush := asText(os.Stdout)
+	stdout, flush := cli.AsText(os.Stdout)
 	_, err = io.WriteString(stdout, past.Text)
 	return cmp.Or(err, flush())
 }

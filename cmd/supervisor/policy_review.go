@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"agent-supervisor/internal/cli"
 	"agent-supervisor/internal/escape"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/insight/review"
@@ -50,7 +51,7 @@ prints one object: widenings, narrowings, neutral and replay.`,
 				err = printReview(r)
 			}
 			if err == nil && len(r.Widenings) > 0 {
-				return exitError(1)
+				return cli.ExitError(1)
 			}
 			return err
 		}),
@@ -186,9 +187,9 @@ Without one, the change that waits now is shown and, at a terminal, confirmed.`,
 			if p == nil {
 				return fault.New("no change of policy is waiting").Hint("after editing the configuration, run: supervisor reload")
 			}
-			if asker := findPerson(false); asker != nil && !yes {
-				if !asker.confirm(cmd.Context(), describeProposal(p)+strings.ToUpper(action[:1])+action[1:]+" it?") {
-					return exitError(1)
+			if asker := cli.FindPerson(false); asker != nil && !yes {
+				if !asker.Confirm(cmd.Context(), describeProposal(p)+strings.ToUpper(action[:1])+action[1:]+" it?") {
+					return cli.ExitError(1)
 				}
 			} else if !a.json {
 				fmt.Print(describeProposal(p))

@@ -1,62 +1,24 @@
 package main
 
 import (
-	"bufio"
-	"encoding/json"
 	"fmt"
-	"io"
 	"iter"
 	"net/url"
 	"os"
 	"strings"
 	"text/tabwriter"
-	"unicode/utf16"
 
 	"github.com/spf13/cobra"
 
+	"agent-supervisor/internal/cli"
 	"agent-supervisor/internal/escape"
 	"agent-supervisor/internal/operator"
 	"agent-supervisor/internal/operator/client"
 )
 
-// warn prints a message on standard error: the cause, then any "hint:" lines.
-func warn(message string) {
-	var b strings.Builder
-	prefix := "supervisor: "
-	for line := range strings.SplitSeq(strings.TrimSpace(message), "\n") {
-		if strings.HasPrefix(line, "hint: ") {
-			prefix = ""
-		}
-		b.WriteString(prefix + escape.Text(line) + "\n")
-		prefix = "  "
-	}
-	fmt.Fprint(os.Stderr, b.String())
-}
+func warn(message string) { cli.Warn(message) }
 
-// printJSON prints one value on a line of standard output.
-func printJSON[T any](value T) error { return writeJSON(os.Stdout, value) }
-
-// writeJSON also spells out the characters that JSON lets through but that a
-// terminal acts on, such as C1 controls and bidirectional marks.
-func writeJSON[T any](to io.Writer, value T) error {
-	var line strings.Builder
-	encoder := json.NewEncoder(&line)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
-		return err
-	}
-	w := bufio.NewWriter(to)
-	for _, r := range line.String() {
-		if r < 0x7f || escape.Text(string(r)) == string(r) {
-			_, _ = w.WriteRune(r) // Flush reports it.
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(w, `\u%04x`, unit)
-		}
-	}
-	return w.Flush()
-}
+func printJSON[T any](value T) error { return cli.PrintJSON(value) }
 
 // printTable prints aligned rows, the first of which is the heading.
 func printTable(rows [][]string) error {

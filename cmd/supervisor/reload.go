@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"agent-supervisor/internal/cli"
 	"agent-supervisor/internal/escape"
 	"agent-supervisor/internal/operator"
 	"agent-supervisor/internal/operator/client"
@@ -49,12 +50,12 @@ accepted: at the prompt, with --yes, or later with "policy accept".`,
 }
 
 func (a *app) offerHeld(ctx context.Context, c *client.Client, reloaded operator.Reloaded, yes bool) error {
-	if asker := findPerson(false); !yes && asker != nil {
+	if asker := cli.FindPerson(false); !yes && asker != nil {
 		question := "Accept what it widens?"
-		if !isTerminal(os.Stdout) { // Nobody accepts what they have not seen.
+		if !cli.IsTerminal(os.Stdout) { // Nobody accepts what they have not seen.
 			question = describeChanges(reloaded.Changes) + question
 		}
-		yes = asker.confirm(ctx, question)
+		yes = asker.Confirm(ctx, question)
 	}
 	if yes {
 		return a.settleProposal(ctx, c, reloaded.Held.ID, "accept")

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"agent-supervisor/internal/api"
+	"agent-supervisor/internal/cli"
 	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/operator/client"
@@ -69,13 +70,13 @@ detaches a program that is already running.`,
 	return cmd
 }
 
-func hasTerminal() bool { return isTerminal(os.Stdin) && isTerminal(os.Stdout) }
+func hasTerminal() bool { return cli.IsTerminal(os.Stdin) && cli.IsTerminal(os.Stdout) }
 
 // detach starts a program that needs no client, and prints its id.
 func (a *app) detach(ctx context.Context, c *client.Client, request api.ExecRequest) error {
 	handlers := client.Handlers{Notice: warn}
-	if asker := findPerson(false); asker != nil {
-		request.Prompt, handlers.Approve = true, asker.approve
+	if asker := cli.FindPerson(false); asker != nil {
+		request.Prompt, handlers.Approve = true, asker.Approve
 	}
 	result, err := client.Stream[core.Result](ctx, c, "/v1/exec", request, handlers)
 	switch {
@@ -86,24 +87,24 @@ func (a *app) detach(ctx context.Context, c *client.Client, request api.ExecRequ
 	case result.Status == core.StatusDetached:
 		_, err = fmt.Println(result.ID)
 	default:
-		reportResult(result)
+		cli.ReportResult(result)
 	}
-	return cmp.Or[error](err, exitError(result.ExitCode))
+	return cmp.Or[error](err, cli.ExitError(result.ExitCode))
 }
 
 // onTerminal gives this terminal to a process's own, until that ends or is detached.
 func onTerminal[In any](ctx context.Context, a *app, c *client.Client, path string, request In) error {
-	asker := findPerson(false)
+	asker := cli.FindPerson(false)
 	terminal := newRelay(ctx, asker)
 	handlers := client.Handlers{Stdin: terminal, Stdout: terminal, Resize: terminal.sizes, Notice: warn}
 	if a.local == nil {
 		handlers.Stdin = &detachKeys{from: terminal}
 	}
-	settle := asker.share(ctx, &handlers)
+	settle := asker.Share(ctx, &handlers)
 	result, err := client.Stream[core.Result](ctx, c, path, request, handlers)
 	if err = errors.Join(err, settle(), terminal.close()); err != nil {
 		return err
 	}
-	reportResult(result)
-	return exitError(result.ExitCode)
+	cli.ReportResult(result)
+	return cli.ExitError(result.ExitCode)
 }

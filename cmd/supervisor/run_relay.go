@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
+	"agent-supervisor/internal/cli"
 	"agent-supervisor/internal/wire"
 )
 
@@ -23,7 +24,7 @@ import (
 type relay struct {
 	ctx    context.Context
 	stop   context.CancelFunc
-	person *person
+	person *cli.Person
 	sizes  chan wire.Size
 	redraw chan struct{}
 
@@ -33,10 +34,10 @@ type relay struct {
 	screen   screen
 }
 
-func newRelay(ctx context.Context, p *person) *relay {
+func newRelay(ctx context.Context, p *cli.Person) *relay {
 	r := &relay{person: p, sizes: make(chan wire.Size), redraw: make(chan struct{}, 1), screen: screen{modes: map[string]byte{}}}
 	r.ctx, r.stop = context.WithCancel(ctx)
-	p.makeRoom = r.makeRoom
+	p.MakeRoom = r.makeRoom
 	resized := make(chan os.Signal, 1)
 	signal.Notify(resized, syscall.SIGWINCH)
 	go func() {
@@ -69,13 +70,13 @@ func (r *relay) begin() error {
 }
 
 func (r *relay) Read(p []byte) (int, error) {
-	r.person.turn.Lock()
+	r.person.Turn.Lock()
 	err := r.begin()
-	r.person.turn.Unlock()
+	r.person.Turn.Unlock()
 	if err != nil {
 		return 0, err
 	}
-	return keyReader{r.ctx, r.person}.Read(p)
+	return r.person.Keys(r.ctx).Read(p)
 }
 
 func (r *relay) Write(p []byte) (int, error) {
@@ -109,7 +110,7 @@ func (r *relay) makeRoom(matter string) (giveBack func(), err error) {
 	// Lines can be edited, and Ctrl-C ends the question but not the program.
 	asking := *raw
 	asking.Iflag, asking.Oflag, asking.Lflag = raw.Iflag|unix.ICRNL, raw.Oflag|unix.OPOST, raw.Lflag|unix.ICANON|unix.ECHO
-	asking.Cc[unix.VEOL] = ctrlC
+	asking.Cc[unix.VEOL] = cli.CtrlC
 	giveBack = func() {
 		// A terminal that fails here fails for the program's next output too.
 		_ = unix.IoctlSetTermios(unix.Stdin, unix.TCSETS, raw)
@@ -128,8 +129,8 @@ func (r *relay) makeRoom(matter string) (giveBack func(), err error) {
 // close gives the terminal back as it was.
 func (r *relay) close() error {
 	r.stop()
-	r.person.turn.Lock()
-	defer r.person.turn.Unlock()
+	r.person.Turn.Lock()
+	defer r.person.Turn.Unlock()
 	r.start.Do(func() { r.startErr = io.EOF })
 	if r.cooked == nil {
 		return nil
@@ -158,7 +159,7 @@ func discardReplies() {
 	var tail []byte
 	typed := make([]byte, 4096)
 	for wait := patience; ; {
-		if more, _ := typedWithin(os.Stdin, wait); !more {
+		if more, _ := cli.TypedWithin(os.Stdin, wait); !more {
 			return
 		}
 		n, err := os.Stdin.Read(typed)

@@ -2,16 +2,11 @@ package main
 
 import (
 	"errors"
-	"os"
-	"path/filepath"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"agent-supervisor/internal/api"
-	"agent-supervisor/internal/fault"
-	"agent-supervisor/internal/toolchain"
+	"agent-supervisor/internal/cli"
 	"agent-supervisor/internal/who"
 )
 
@@ -24,7 +19,7 @@ func addTargetFlags(cmd *cobra.Command, target *api.Target) {
 		if !*here {
 			return nil
 		}
-		folder, err := realFolder(".")
+		folder, err := cli.RealFolder(".")
 		target.Here = &who.Here{Folder: folder}
 		return err
 	}
@@ -40,7 +35,7 @@ func addCommandTargetFlags(cmd *cobra.Command, target *api.Target) {
 			return err
 		case target.Here != nil:
 			target.Here.Preset = *preset
-			if found := findToolchains(target.Here); found != "" {
+			if found := cli.FindToolchains(target.Here); found != "" {
 				warn(found)
 			}
 		case *preset != "":
@@ -48,36 +43,4 @@ func addCommandTargetFlags(cmd *cobra.Command, target *api.Target) {
 		}
 		return nil
 	}
-}
-
-func realFolder(path string) (string, error) {
-	path, err := filepath.Abs(path)
-	if err == nil {
-		path, err = filepath.EvalSymlinks(path)
-	}
-	if err != nil {
-		return "", fault.Errorf("the folder cannot be used: %w", err).Hint("create it, or choose another")
-	}
-	return path, nil
-}
-
-// findToolchains adds the user's toolchains to here, and says in a line which
-// they are, if there are any.
-func findToolchains(here *who.Here) string {
-	found := toolchain.Find(here.Folder, os.Getenv)
-	var names []string
-	folders := map[string][]string{}
-	for _, t := range found.Toolchains {
-		if !slices.Contains(names, t.Name) {
-			names = append(names, t.Name)
-		}
-		here.Toolchains, folders[t.Name] = append(here.Toolchains, t.Folder), append(folders[t.Name], t.Folder)
-	}
-	if here.Env, here.Loose = found.Env, found.Loose; len(names) == 0 {
-		return ""
-	}
-	for i, name := range names {
-		names[i] += " (" + strings.Join(folders[name], ", ") + ")"
-	}
-	return "showing read-only: " + strings.Join(names, "; ")
 }

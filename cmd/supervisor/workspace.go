@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"agent-supervisor/internal/api"
+	"agent-supervisor/internal/cli"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/operator"
 	"agent-supervisor/internal/operator/client"
@@ -84,12 +85,12 @@ func (a *app) showDiff(ctx context.Context, c *client.Client, request operator.W
 	case a.json:
 		return printJSON(diff)
 	}
-	return printDiff(os.Stdout, diff, isTerminal(os.Stdout))
+	return printDiff(os.Stdout, diff, cli.IsTerminal(os.Stdout))
 }
 
 // confirmApply shows a person the changes, and returns the review that they accepted.
 func confirmApply(ctx context.Context, c *client.Client, request operator.WorkspaceRequest) (string, error) {
-	asker := findPerson(false)
+	asker := cli.FindPerson(false)
 	if asker == nil {
 		return "", fault.New("there is nobody to ask, so nothing was applied").Hint("look at `supervisor workspace diff`, then apply with --yes")
 	}
@@ -97,10 +98,10 @@ func confirmApply(ctx context.Context, c *client.Client, request operator.Worksp
 	if err != nil || len(diff.Changes) == 0 {
 		return diff.Review, err
 	}
-	if err := printDiff(asker.out, diff, true); err != nil {
+	if err := printDiff(asker.Screen(), diff, true); err != nil {
 		return "", err
 	}
-	if !asker.confirm(ctx, fmt.Sprintf("Apply to %v?", diff.Workspace)) {
+	if !asker.Confirm(ctx, fmt.Sprintf("Apply to %v?", diff.Workspace)) {
 		return "", errors.New("nothing was applied")
 	}
 	return diff.Review, nil

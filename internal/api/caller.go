@@ -9,20 +9,11 @@ import (
 	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/who"
+	"agent-supervisor/internal/wire"
 )
 
-// Target is the part of a request's body that picks its agent and session, and
-// says how an ask decision is to be settled.
-type Target struct {
-	Agent   string `json:"agent,omitempty"`
-	Session string `json:"session,omitempty"`
-	// Here asks for an agent made for a folder, which starts from Agent.
-	Here *who.Here `json:"here,omitempty"`
-	// Approve answers in advance. It counts only at host trust.
-	Approve bool `json:"approve,omitempty"`
-	// Prompt says that the client of a stream can ask a person.
-	Prompt bool `json:"prompt,omitempty"`
-}
+// Target is the part of a request's body that picks its agent and session.
+type Target wire.Target
 
 // Claim returns what a request with this target says of itself.
 func (t Target) Claim(r *http.Request) core.Claim {

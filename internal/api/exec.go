@@ -14,35 +14,16 @@ import (
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/core"
 	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/outcome"
 	"agent-supervisor/internal/who"
 	"agent-supervisor/internal/wire"
 )
 
 // Command is a command as a line to parse, or as words.
-type Command struct {
-	Line *string  `json:"command,omitempty"`
-	Argv []string `json:"argv,omitempty"`
-	// Base64 says that the line or each word is so encoded, because JSON has no
-	// other way to carry bytes that are not UTF-8.
-	Base64 bool `json:"base64,omitempty"`
-}
+type Command wire.Command
 
 // NewCommand returns the command with the given line, or else words.
-func NewCommand(line *string, argv []string) Command {
-	if line != nil {
-		argv = []string{*line}
-	}
-	c := Command{Argv: slices.Clone(argv), Base64: !utf8.ValidString(strings.Join(argv, " "))}
-	if c.Base64 {
-		for i, word := range argv {
-			c.Argv[i] = base64.StdEncoding.EncodeToString([]byte(word))
-		}
-	}
-	if line != nil {
-		c.Line, c.Argv = &c.Argv[0], nil
-	}
-	return c
-}
+func NewCommand(line *string, argv []string) Command { return Command(wire.NewCommand(line, argv)) }
 
 // Text returns the command as it was sent.
 func (c Command) Text() string {
@@ -100,19 +81,11 @@ func (e ExecRequest) Claim(r *http.Request) core.Claim {
 }
 
 // ExecResponse answers POST /v1/exec.
-type ExecResponse struct {
-	core.Result
-	Stdout string `json:"stdout"`
-	Stderr string `json:"stderr"`
-}
+type ExecResponse outcome.Whole
 
-// NewExecResponse joins a result and its output. Where the output limit cut a
-// character, the rest of that character is dropped.
+// NewExecResponse joins a result and its output.
 func NewExecResponse(result core.Result, stdout, stderr string) ExecResponse {
-	if result.Truncated {
-		stdout, stderr = strings.TrimRight(stdout, "\ufffd"), strings.TrimRight(stderr, "\ufffd")
-	}
-	return ExecResponse{Result: result, Stdout: stdout, Stderr: stderr}
+	return ExecResponse(outcome.Join(result, stdout, stderr))
 }
 
 // Write encodes the output a piece at a time. A control character takes six

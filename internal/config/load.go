@@ -5,46 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
-	"strings"
 
 	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/locate"
 	"agent-supervisor/internal/stricttoml"
 )
-
-const (
-	folderName = "agent-supervisor"
-	fileName   = "supervisor.toml"
-)
-
-// UserPath returns where a person's own configuration file belongs.
-func UserPath() (string, error) {
-	dir, err := os.UserConfigDir()
-	if err != nil {
-		return "", fault.Wrap(err).Hint("set HOME, or name a file with --config")
-	}
-	return filepath.Join(dir, folderName, fileName), nil
-}
-
-// Find returns the configuration file to use: the one named, else the one in
-// SUPERVISOR_CONFIG, else the user's, else the system's, else "" for none.
-func Find(named string) (string, error) {
-	if named = cmp.Or(named, os.Getenv("SUPERVISOR_CONFIG")); named != "" {
-		return filepath.Abs(named)
-	}
-	var candidates []string
-	if path, err := UserPath(); err == nil {
-		candidates = append(candidates, path)
-	}
-	for _, path := range append(candidates, filepath.Join("/etc", folderName, fileName)) {
-		// A file that exists but cannot be read is for Load to report.
-		if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
-			return path, nil
-		}
-	}
-	return "", nil
-}
 
 // Load reads the configuration at an absolute path, with the policies and
 // instructions that it names. The path "" gives the built-in defaults.
@@ -64,6 +29,9 @@ func Restore(path string, sources map[string][]byte) (*Config, error) {
 // no other file and looks past mistakes further down, so that a running service
 // can still be reached while its configuration is being edited.
 func SocketPath(path string) (string, error) {
+	if socket, sure := locate.Socket(path); sure {
+		return socket, nil
+	}
 	l := newLoader(path, stricttoml.ReadFile)
 	c, err := l.decode()
 	if err != nil && c.StateDir == "" && c.Channels.Socket.Path == "" {
@@ -131,31 +99,14 @@ func (l *loader) decode() (*Config, error) {
 
 // locate fills in where the state and the socket are.
 func (l *loader) locate(c *Config) {
-	if c.StateDir == "" {
-		base := os.Getenv("XDG_STATE_HOME")
-		if !filepath.IsAbs(base) {
-			base = "~/.local/state"
-		}
-		c.StateDir = filepath.Join(base, folderName)
-	}
-	l.absolute(&c.StateDir)
-	c.Channels.Socket.Path = cmp.Or(c.Channels.Socket.Path, filepath.Join(c.StateDir, "supervisor.sock"))
-	l.absolute(&c.Channels.Socket.Path)
+	var err error
+	c.StateDir, c.Channels.Socket.Path, err = locate.Places(l.path, c.StateDir, c.Channels.Socket.Path)
+	l.err = cmp.Or(l.err, err)
 }
 
 // absolute expands ~ and starts a relative path at the configuration file.
 func (l *loader) absolute(path *string) {
-	switch {
-	case *path == "":
-	case *path == "~" || strings.HasPrefix(*path, "~/"):
-		home, err := os.UserHomeDir()
-		if err != nil && l.err == nil {
-			l.err = fault.Errorf("cannot find %s: %w", *path, err).Hint("set HOME, or give absolute paths and a state_dir in the configuration")
-		}
-		*path = filepath.Join(home, (*path)[1:])
-	case filepath.IsAbs(*path):
-		*path = filepath.Clean(*path)
-	default:
-		*path = filepath.Join(filepath.Dir(l.path), *path)
-	}
+	var err error
+	*path, err = locate.Absolute(l.path, *path)
+	l.err = cmp.Or(l.err, err)
 }

@@ -232,7 +232,7 @@ func (a *attempt) approve(ctx context.Context, gen *generation, agent *config.Ag
 }
 
 func (a *attempt) result(status Status, reason string) Result {
-	return Result{ID: a.record.ID, Status: status, ExitCode: status.exitCode(), Rule: a.record.Rule, Reason: reason}
+	return Result{ID: a.record.ID, Status: status, ExitCode: status.ExitCode(), Rule: a.record.Rule, Reason: reason}
 }
 
 // refuse records that a layer stopped the attempt before it ran.

@@ -5,71 +5,34 @@ import (
 	"regexp"
 	"strings"
 	"sync"
-	"syscall"
 
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/kept"
+	"agent-supervisor/internal/outcome"
 )
 
-// Status says how a request ended.
-type Status string
+// The outcome of a request is a package of its own, which a client can import alone.
+type (
+	// Status says how a request ended.
+	Status = outcome.Status
+	// Result is the outcome of a request.
+	Result = outcome.Result
+)
 
 // The statuses.
 const (
-	StatusExited   Status = "exited"
-	StatusDenied   Status = "denied"
-	StatusDeclined Status = "declined"
-	StatusNotFound Status = "not_found"
-	StatusTimeout  Status = "timeout"
-	StatusKilled   Status = "killed"
-	StatusError    Status = "error"
-	// StatusDetached answers a client that leaves its process running.
-	StatusDetached Status = "detached"
+	StatusExited   = outcome.StatusExited
+	StatusDenied   = outcome.StatusDenied
+	StatusDeclined = outcome.StatusDeclined
+	StatusNotFound = outcome.StatusNotFound
+	StatusTimeout  = outcome.StatusTimeout
+	StatusKilled   = outcome.StatusKilled
+	StatusError    = outcome.StatusError
+	StatusDetached = outcome.StatusDetached
 )
 
 // ExitFailure is the exit code for a failure of the supervisor itself.
-const ExitFailure = 125
-
-func (s Status) exitCode() int {
-	switch s {
-	case StatusExited, StatusDetached:
-		return 0
-	case StatusTimeout:
-		return 124
-	case StatusDenied, StatusDeclined:
-		return 126
-	case StatusNotFound:
-		return 127
-	case StatusKilled:
-		return 137
-	default:
-		return ExitFailure
-	}
-}
-
-// Result is the outcome of a request.
-type Result struct {
-	ID     string `json:"id"`
-	Status Status `json:"status"`
-	// ExitCode is the command's own only if Status is StatusExited.
-	ExitCode   int     `json:"exit_code"`
-	Truncated  bool    `json:"truncated"`
-	Rule       string  `json:"rule"`
-	Reason     string  `json:"reason"`
-	DurationMS float64 `json:"duration_ms"`
-	// Warning says, one to a line, that a layer or a record is missing, or that a
-	// file which git may track is hidden.
-	Warning string `json:"warning,omitempty"`
-	// Missing names the layers that the sandbox lacked.
-	Missing []string `json:"-"`
-	// Wall is a guess, for a command that failed, at which of the sandbox's walls
-	// stopped it and which key moves that wall.
-	Wall string `json:"wall,omitempty"`
-	// Errno is why a file operation failed, if the kernel said.
-	Errno syscall.Errno `json:"-"`
-	// ByPerson is whether a person, and not silence, declined the request.
-	ByPerson bool `json:"-"`
-}
+const ExitFailure = outcome.ExitFailure
 
 // notFound words the kernel's one error for a missing file and for a file
 // whose interpreter is missing.

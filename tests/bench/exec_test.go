@@ -50,15 +50,17 @@ func TestAsAProcess(t *testing.T) { eachUser(t, asAProcess) }
 func asAProcess(t *testing.T) {
 	served, alone := install(t, ""), install(t, "")
 	served.Serve()
-	with := timed(t, "`supervisor exec` with the service", process(served, served.Binary, "exec", "-c", "true"))
-	inSession := timed(t, "`supervisor exec --session` with the service", process(served, served.Binary, "exec", "--session", "s", "-c", "true"))
-	without := timed(t, "`supervisor exec` without the service", process(alone, alone.Binary, "exec", "-c", "true"))
+	client := harness.Client(t) // which is what gets installed as supervisor
+	with := timed(t, "`supervisor exec` with the service", process(served, client, "exec", "-c", "true"))
+	inSession := timed(t, "`supervisor exec --session` with the service", process(served, client, "exec", "--session", "s", "-c", "true"))
+	without := timed(t, "`supervisor exec` without the service", process(alone, client, "exec", "-c", "true"))
+	full := timed(t, "`exec` of the full binary with the service", process(served, served.Binary, "exec", "-c", "true"))
 	peer := timed(t, "bubblewrap at the same pace", bubblewrap(t, alone))
 	container := timed(t, "`runc run`", runc(t, alone))
-	for _, c := range []*contender{with, inSession, peer, without, container} {
+	for _, c := range []*contender{with, inSession, full, peer, without, container} {
 		c.pause = 80 * time.Millisecond
 	}
-	race(100, slices.Concat([]*contender{with, inSession, peer, without, container}, npmPeers(t))...)
+	race(100, slices.Concat([]*contender{with, inSession, full, peer, without, container}, npmPeers(t))...)
 	wantRatio(with, peer, 1)
 	wantRatio(without, container, 1)
 }

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"path/filepath"
 	"testing"
 
 	"agent-supervisor/tests/internal/harness"
@@ -44,14 +43,15 @@ func repeatAsUser(t *testing.T, test string) {
 	self, err := os.Executable()
 	harness.Check(t, err)
 	results := in.Write("results.json", "")
-	in.Env = append(in.Env, reportVariable+"="+results, "SUPERVISOR_TEST_BINARY="+copyProgram(t, in, in.Binary))
+	in.Env = append(in.Env, reportVariable+"="+results, "SUPERVISOR_TEST_BINARY="+in.CopyProgram(in.Binary, "bin/supervisor"))
+	in.CopyProgram(harness.Client(t), "bin/supervisor-client")
 	if in.Delegate() {
 		addNote("The ordinary user had version 1 cgroups of their own, beneath the benchmark's.")
 	} else {
 		in.Env = append(in.Env, noCgroupVariable+"=1")
 		addNote("The ordinary user had no cgroup, which only systemd can delegate here. Run `make bench` in a login session to measure with one.")
 	}
-	in.Binary = copyProgram(t, in, self)
+	in.Binary = in.CopyProgram(self, "bin/bench")
 	out, err := in.Command("-test.v", "-test.run=^"+test+"$", fmt.Sprint("-test.short=", testing.Short())).CombinedOutput()
 	if err != nil {
 		t.Fatalf("%v\n%s", err, out)
@@ -68,13 +68,4 @@ func repeatAsUser(t *testing.T, test string) {
 	for _, note := range theirs.Notes {
 		addNote(note)
 	}
-}
-
-// copyProgram puts a program where the installation's user can run it.
-func copyProgram(t *testing.T, in *harness.Install, path string) string {
-	data, err := os.ReadFile(path)
-	harness.Check(t, err)
-	path = in.Write("bin/"+filepath.Base(path), string(data))
-	harness.Check(t, os.Chmod(path, 0o755))
-	return path
 }

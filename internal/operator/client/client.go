@@ -12,8 +12,7 @@ import (
 	"net"
 	"net/http"
 
-	"agent-supervisor/internal/fault"
-	"agent-supervisor/internal/wire"
+	"agent-supervisor/internal/wire/stream"
 )
 
 // A Client reaches a service, or the same handlers in this process.
@@ -51,7 +50,7 @@ func List[Out any](ctx context.Context, c *Client, path string) iter.Seq2[Out, e
 		for decoder := json.NewDecoder(body); ; {
 			var item Out
 			err := decoder.Decode(&item)
-			if errors.Is(err, io.EOF) || !yield(item, lost(ctx, err)) || err != nil {
+			if errors.Is(err, io.EOF) || !yield(item, stream.Lost(ctx, err)) || err != nil {
 				return
 			}
 		}
@@ -107,38 +106,24 @@ func (c *Client) send(ctx context.Context, method, path string, body []byte, upg
 	response, err := http.ReadResponse(reader, request) //nolint:bodyclose // Body closes the connection.
 	switch {
 	case err != nil:
-		err = lost(ctx, err)
+		err = stream.Lost(ctx, err)
 	case response.StatusCode == http.StatusSwitchingProtocols:
 		return answer, nil
 	case response.StatusCode == http.StatusOK && upgrade == "":
 		answer.Reader = response.Body
 		return answer, nil
 	default:
-		err = refusal(response)
+		err = stream.Refusal(response.Status, request.URL.Path, response.Body)
 	}
 	_ = answer.Close()
 	return nil, err
 }
 
-func refusal(response *http.Response) error {
-	var body wire.Error
-	if json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&body) == nil && body.Error.Message != "" {
-		return errors.New(body.Error.Message)
-	}
-	return fault.Errorf("the service answered %s to %s", response.Status, response.Request.URL.Path).
-		Hint("a route may withhold it from the socket; after an upgrade, restart the service")
-}
+// Handlers takes what the service sends during a stream.
+type Handlers = stream.Handlers
 
-// ErrLost marks a connection that broke.
-var ErrLost = errors.New("the service went away")
-
-// lost words a broken connection.
-func lost(ctx context.Context, err error) error {
-	switch {
-	case err == nil:
-		return nil
-	case ctx.Err() != nil:
-		return ctx.Err()
-	}
-	return fault.Errorf("%w: %w", ErrLost, err).Hint("see whether it runs with: supervisor status")
+// Stream posts a request as a two-way stream and returns its result. Ending
+// ctx cancels the work in the service.
+func Stream[Out, In any](ctx context.Context, c *Client, path string, in In, h Handlers) (Out, error) {
+	return stream.Post[Out](ctx, c.Dial, path, in, h)
 }

@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"bytes"
@@ -11,18 +11,18 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"agent-supervisor/internal/operator/client"
+	"agent-supervisor/internal/wire/stream"
 )
 
 // A question may come while a command runs, so the two share the terminal. For
 // as long as a question is open, it gets every key and the command's output waits.
 
-// share makes a command's streams give way to the person's questions. The
+// Share makes a command's streams give way to the person's questions. The
 // function that it returns waits for the last of them, once the stream has ended.
-func (p *person) share(ctx context.Context, h *client.Handlers) (settle func() error) {
+func (p *Person) Share(ctx context.Context, h *stream.Handlers) (settle func() error) {
 	ctx, stop := context.WithCancel(ctx)
 	if h.Stdin == p.in {
-		h.Stdin = keyReader{ctx, p}
+		h.Stdin = p.Keys(ctx)
 	}
 	notice := h.Notice
 	h.Notice = func(text string) { _ = p.output.pass(len(text), func() error { notice(text); return nil }) }
@@ -31,25 +31,27 @@ func (p *person) share(ctx context.Context, h *client.Handlers) (settle func() e
 			*w = gatedWriter{&p.output, *w}
 		}
 	}
-	h.Approve = p.approve
+	h.Approve = p.Approve
 	return func() error {
 		stop()
-		p.turn.Lock()
-		defer p.turn.Unlock()
+		p.Turn.Lock()
+		defer p.Turn.Unlock()
 		return p.output.pass(0, func() error { return nil })
 	}
 }
 
-// A keyReader reads what is typed while no question is open.
+// Keys reads what is typed while no question is open, until ctx ends.
+func (p *Person) Keys(ctx context.Context) io.Reader { return keyReader{ctx, p} }
+
 type keyReader struct {
 	ctx context.Context
-	p   *person
+	p   *Person
 }
 
 func (k keyReader) Read(b []byte) (int, error) {
 	tty, ok := k.p.in.(*os.File)
 	for ok && k.ctx.Err() == nil {
-		if _, err := typedWithin(tty, -1); err != nil {
+		if _, err := TypedWithin(tty, -1); err != nil {
 			return 0, err
 		}
 		if n, err := k.readIfStillThere(tty, b); n > 0 || err != nil {
@@ -60,16 +62,16 @@ func (k keyReader) Read(b []byte) (int, error) {
 }
 
 func (k keyReader) readIfStillThere(tty *os.File, b []byte) (int, error) {
-	k.p.turn.Lock()
-	defer k.p.turn.Unlock()
-	if typed, err := typedWithin(tty, 0); !typed || k.ctx.Err() != nil {
+	k.p.Turn.Lock()
+	defer k.p.Turn.Unlock()
+	if typed, err := TypedWithin(tty, 0); !typed || k.ctx.Err() != nil {
 		return 0, err
 	}
 	return tty.Read(b)
 }
 
-// typedWithin waits until a read would not block, for ever if wait is negative.
-func typedWithin(tty *os.File, wait time.Duration) (bool, error) {
+// TypedWithin waits until a read would not block, for ever if wait is negative.
+func TypedWithin(tty *os.File, wait time.Duration) (bool, error) {
 	milliseconds := -1
 	if wait >= 0 {
 		milliseconds = int(wait.Milliseconds())

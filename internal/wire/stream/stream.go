@@ -1,11 +1,12 @@
-package client
+// Package stream is the client's end of a two-way stream. It does without
+// net/http, whose start-up would cost more than a short command does.
+package stream
 
 import (
 	"context"
 	"encoding/json"
 	"errors"
 	"io"
-	"net/http"
 
 	"agent-supervisor/internal/core/approval"
 	"agent-supervisor/internal/wire"
@@ -28,22 +29,37 @@ type Handlers struct {
 	Approve func(ctx context.Context, request approval.Request) approval.Choice
 	// Resize carries the sizes that the client's terminal takes.
 	Resize <-chan wire.Size
+	// Sent is called once the request is on its way, and before any of the others.
+	Sent func()
 }
 
-// Stream posts a request as a two-way stream and returns its result. Ending
-// ctx cancels the work in the service.
-func Stream[Out, In any](ctx context.Context, c *Client, path string, in In, h Handlers) (Out, error) {
+// Post sends a request as a two-way stream and returns its result. Ending ctx
+// cancels the work in the service.
+func Post[Out, In any](ctx context.Context, dial Dial, path string, in In, h Handlers) (Out, error) {
 	var out Out
 	request, err := json.Marshal(in)
 	if err != nil {
 		return out, err
 	}
-	body, err := c.send(ctx, http.MethodPost, path, request, wire.Protocol)
+	socket, err := dial()
 	if err != nil {
 		return out, err
 	}
-	defer body.Close()
-	conn := wire.NewConn(body.conn, body, maxFrame)
+	defer socket.Close()
+	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
+	if err := send(socket, path, request); err != nil {
+		return out, err
+	}
+	if h.Sent != nil {
+		h.Sent()
+	}
+	// The first decoding of a type is slow, so it is done while the service works.
+	_, _ = json.Unmarshal([]byte("{}"), new(wire.Frame)), json.Unmarshal([]byte("{}"), new(Out))
+	frames, err := upgraded(ctx, socket, path)
+	if err != nil {
+		return out, err
+	}
+	conn := wire.NewConn(socket, frames, maxFrame)
 	open, done := context.WithCancel(ctx)
 	defer done()
 	if h.Resize != nil {
@@ -55,7 +71,7 @@ func Stream[Out, In any](ctx context.Context, c *Client, path string, in In, h H
 		frame, err := conn.Receive()
 		switch {
 		case err != nil:
-			return out, lost(ctx, err)
+			return out, Lost(ctx, err)
 		case frame.Error != "":
 			return out, errors.New(frame.Error)
 		case frame.Result != nil:

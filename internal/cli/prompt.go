@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"cmp"
@@ -17,57 +17,68 @@ import (
 	"agent-supervisor/internal/core/approval"
 )
 
-// A person is whoever sits at the terminal.
-type person struct {
+// A Person is whoever sits at the terminal.
+type Person struct {
 	in  io.Reader
 	out io.Writer
-	// turn is held from a question until its reply.
-	turn sync.Mutex
+	// Turn is held from a question until its reply.
+	Turn sync.Mutex
 	// output is that of a command which shares the terminal.
 	output gate
-	// makeRoom, if set, takes the terminal from that command for a question.
-	makeRoom func(matter string) (giveBack func(), err error)
+	// MakeRoom, if set, takes the terminal from that command for a question.
+	MakeRoom func(matter string) (giveBack func(), err error)
 	// withdrawn is when a question last went away unanswered.
 	withdrawn time.Time
 }
 
-const ctrlC = 0x03
+// CtrlC is the key that ends a question.
+const CtrlC = 0x03
 
 // afterWithdrawal keeps an answer that was meant for one question from reaching
 // another that takes its place.
 const afterWithdrawal = 2 * time.Second
 
-func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
+// IsTerminal reports whether f is a terminal.
+func IsTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 
-// findPerson returns nil if there is nobody to ask: a "y" in a pipe is not a
+// FindPerson returns nil if there is nobody to ask: a "y" in a pipe is not a
 // person. If standard input is taken by data, it looks to the terminal itself.
-func findPerson(stdinIsData bool) *person {
+func FindPerson(stdinIsData bool) *Person {
 	switch {
-	case isTerminal(os.Stdin) && isTerminal(os.Stderr):
-		return &person{in: os.Stdin, out: os.Stderr}
-	case isTerminal(os.Stdin):
-		return &person{in: os.Stdin, out: os.Stdin}
+	case IsTerminal(os.Stdin) && IsTerminal(os.Stderr):
+		return &Person{in: os.Stdin, out: os.Stderr}
+	case IsTerminal(os.Stdin):
+		return &Person{in: os.Stdin, out: os.Stdin}
 	case stdinIsData:
 		if tty, err := os.OpenFile("/dev/tty", os.O_RDWR, 0); err == nil {
-			return &person{in: tty, out: tty}
+			return &Person{in: tty, out: tty}
 		}
 	}
 	return nil
 }
 
-// ask shows a question and returns the next line, even one that was typed
+// Script stands in for a person where lines come from a file or a pipe. It can
+// be asked, but approves and confirms nothing.
+func Script(lines io.Reader) *Person {
+	return &Person{in: io.MultiReader(lines, strings.NewReader("\n")), out: io.Discard}
+}
+
+// Screen is where the person reads questions.
+func (p *Person) Screen() io.Writer { return p.out }
+
+// Ask shows a question and returns the next line, even one that was typed
 // ahead. It is not for anything that approves or confirms.
-func (p *person) ask(ctx context.Context, question string) (string, error) {
-	p.turn.Lock()
-	defer p.turn.Unlock()
+func (p *Person) Ask(ctx context.Context, question string) (string, error) {
+	p.Turn.Lock()
+	defer p.Turn.Unlock()
 	return p.reply(ctx, question)
 }
 
 // decide shows a matter and returns a line that was typed after that, or "".
 // Whatever was typed earlier, an unfinished line included, was no answer to it.
-func (p *person) decide(ctx context.Context, matter, choices string) string {
-	p.turn.Lock()
-	defer p.turn.Unlock()
+func (p *Person) decide(ctx context.Context, matter, choices string) string {
+	p.Turn.Lock()
+	defer p.Turn.Unlock()
 	tty, ok := p.in.(*os.File)
 	select {
 	case <-time.After(afterWithdrawal - time.Since(p.withdrawn)):
@@ -79,9 +90,9 @@ func (p *person) decide(ctx context.Context, matter, choices string) string {
 	p.output.shut()
 	defer p.output.open()
 	var err error
-	if p.makeRoom != nil {
+	if p.MakeRoom != nil {
 		var giveBack func()
-		if giveBack, err = p.makeRoom(matter); err == nil {
+		if giveBack, err = p.MakeRoom(matter); err == nil {
 			defer giveBack()
 		}
 	}
@@ -96,7 +107,7 @@ func (p *person) decide(ctx context.Context, matter, choices string) string {
 		}
 	}
 	if err != nil {
-		warn("cannot ask at this terminal, so the answer is no: " + err.Error())
+		Warn("cannot ask at this terminal, so the answer is no: " + err.Error())
 		return ""
 	}
 	reply, _ := p.reply(ctx, " "+choices+" ")
@@ -106,7 +117,7 @@ func (p *person) decide(ctx context.Context, matter, choices string) string {
 	return strings.ToLower(reply)
 }
 
-func (p *person) reply(ctx context.Context, question string) (string, error) {
+func (p *Person) reply(ctx context.Context, question string) (string, error) {
 	if _, err := fmt.Fprint(p.out, question); err != nil {
 		return "", err
 	}
@@ -134,7 +145,7 @@ func readLine(in io.Reader, ready func() error) (string, error) {
 		}
 		if _, err := io.ReadFull(in, b); err != nil || b[0] == '\n' || b[0] == '\r' {
 			return line.String(), err
-		} else if b[0] == ctrlC {
+		} else if b[0] == CtrlC {
 			return "", context.Canceled
 		}
 	}
@@ -177,14 +188,14 @@ func readPipe(ctx context.Context, in io.Reader) (string, error) {
 	}
 }
 
-// confirm asks a question to which anything but yes is no.
-func (p *person) confirm(ctx context.Context, question string) bool {
+// Confirm asks a question to which anything but yes is no.
+func (p *Person) Confirm(ctx context.Context, question string) bool {
 	reply := p.decide(ctx, question, "[y/N]")
 	return reply == "y" || reply == "yes"
 }
 
-// approve is the approval prompt.
-func (p *person) approve(ctx context.Context, request approval.Request) approval.Choice {
+// Approve is the approval prompt.
+func (p *Person) Approve(ctx context.Context, request approval.Request) approval.Choice {
 	question, choices := "Run it? y = once, a = always this exact command in this session", "[y/a/N]"
 	if request.Host != "" {
 		question, choices = "Connect? y = until this command ends, a = in this session, h = for an hour", "[y/a/h/N]"
