@@ -88,6 +88,10 @@ func group(use, short string, children ...*cobra.Command) *cobra.Command {
 
 func run() int {
 	ctx := cli.CatchSignals()
+	if _, ok := cli.ParseExec(os.Args[1:]); ok {
+		// It is run often, and need not wait for the other verbs' flags to be declared.
+		verbs = []func(*app) *cobra.Command{newExecCommand}
+	}
 	a := &app{}
 	cmd, err := newRootCommand(a).ExecuteContextC(ctx)
 	if closeErr := a.close(); closeErr != nil {

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"sync"
 
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/config"
@@ -31,7 +32,7 @@ const shelfFactor = 8
 
 const maxCheckpointName = 100
 
-var checkpointID = regexp.MustCompile(`^[0-9a-f]{24}$`)
+var checkpointID = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[0-9a-f]{24}$`) })
 
 func (p *Pipeline) shelfOf(c who.Caller) workspace.Shelf {
 	k := keyOf(c)
@@ -42,7 +43,7 @@ func (p *Pipeline) shelfOf(c who.Caller) workspace.Shelf {
 // Checkpoints lists those of all the caller's sessions with its agent, oldest first.
 func (p *Pipeline) Checkpoints(ctx context.Context, c who.Caller) ([]Checkpoint, error) {
 	list, err := runner.ListCheckpoints.Do(ctx, p.runner, p.shelfOf(c))
-	return slices.DeleteFunc(list, func(found Checkpoint) bool { return !checkpointID.MatchString(found.ID) }), err
+	return slices.DeleteFunc(list, func(found Checkpoint) bool { return !checkpointID().MatchString(found.ID) }), err
 }
 
 func (p *Pipeline) findCheckpoint(ctx context.Context, c who.Caller, name string) (Checkpoint, error) {

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"sync"
 	"time"
 
 	"agent-supervisor/audit"
@@ -190,11 +191,11 @@ func (p *Pipeline) useStage(ctx context.Context, stage *runner.Stage, use StageU
 	return failure
 }
 
-var stageID = regexp.MustCompile(`^(` + runner.ScratchPrefix + `)?[0-9a-f]{24}$`)
+var stageID = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(` + runner.ScratchPrefix + `)?[0-9a-f]{24}$`) })
 
 // StageNamed returns the stage that has an id, whoever owns it.
 func (p *Pipeline) StageNamed(id string) (runner.Stage, bool) {
-	if stageID.MatchString(id) {
+	if stageID().MatchString(id) {
 		stages := p.Stages()
 		if i := slices.IndexFunc(stages, func(s runner.Stage) bool { return s.ID() == id }); i >= 0 {
 			return stages[i], true

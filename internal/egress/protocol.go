@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/link"
@@ -67,7 +68,7 @@ type Entry struct {
 // maxText is above what the log keeps of a field, since that redacts before it cuts.
 const maxText = 8 << 10
 
-var ruleName = regexp.MustCompile(`^(egress/[a-z0-9]{1,16})?$`)
+var ruleName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(egress/[a-z0-9]{1,16})?$`) })
 
 func (e *Entry) texts() []*string {
 	return []*string{&e.Reason, &e.Host, &e.Method, &e.Path, &e.Address, &e.Credential}
@@ -95,7 +96,7 @@ func (e Entry) Record() (audit.Record, error) {
 	default:
 		return r, errors.New("the entry has no known outcome")
 	}
-	if !ruleName.MatchString(e.Rule) {
+	if !ruleName().MatchString(e.Rule) {
 		return r, errors.New("the entry's rule is not one of the proxy's")
 	}
 	for _, text := range e.texts() {
