@@ -55,7 +55,7 @@ apparmor: build ## let bin/supervisor and the tests make user namespaces on Ubun
 
 bench: build ## measure against bubblewrap, runc and other peers, and fail if a target is missed
 	@scripts/need bench agents
-	SUPERVISOR_TEST_BINARY='$(CURDIR)/bin/supervisor' scripts/with-tool e2b $(GO) test -tags bench -count=1 -timeout 60m -v $(TESTFLAGS) ./tests/bench
+	scripts/with-tool e2b $(GOTEST) -tags bench -timeout 60m $(TESTFLAGS) ./tests/bench
 
 stress: build ## run the service under load and faults (STRESS=short for the short form)
 	@scripts/need test $(if $(filter short,$(STRESS)),,agents)
