@@ -26,6 +26,7 @@ import (
 const soakPolicy = `version = 1
 children = "checked"
 shell = true
+write = "allow"
 unlisted_children = "allow"
 rule = [
 	{ program = "sh", decision = "allow" }, { program = "touch", decision = "allow" }, { program = "echo", decision = "allow" },
@@ -153,7 +154,7 @@ func (s *soak) processes() map[string][]int {
 		role, ours := strings.CutPrefix(name, "supervisor: ")
 		if strings.HasSuffix(harness.ProcField(pid, "status", "NSpid"), "\t1") {
 			role = "init"
-		} else if !ours {
+		} else if !ours || harness.ProcField(pid, "status", "PPid") != strconv.Itoa(s.service.Cmd.Process.Pid) { // a fork has its parent's name
 			role = "other"
 		}
 		if token := soakToken.Find(argv); token != nil && (name == "sh" || name == "curl") {

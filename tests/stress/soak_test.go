@@ -34,7 +34,7 @@ func TestSoak(t *testing.T) {
 	}
 	s := newSoak(t)
 	s.killParts(size(3, 200))
-	s.killService(size(2, 200))
+	finished := s.killService(size(2, 200))
 
 	s.serve()
 	s.whileWorking(s.jobs, s.awaitEveryJob)
@@ -50,6 +50,9 @@ func TestSoak(t *testing.T) {
 	t.Logf("kills: %v; %d full disks, %d jumps of the clock", s.kills, s.fills, s.jumps)
 	for _, j := range s.jobs {
 		t.Logf("%s: %d done, %d cut short", j.name, j.done.Load(), j.failed.Load())
+	}
+	if !finished {
+		t.Error("the time ran out before the last kill; raise -timeout")
 	}
 }
 
@@ -69,6 +72,9 @@ func soakInANamespace(t *testing.T) {
 	disk := filepath.Join(filepath.Dir(binary), "disk")
 	harness.Check(t, os.Mkdir(disk, 0o755))
 	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestSoak$", "-test.v", fmt.Sprint("-test.short=", testing.Short()))
+	if deadline, ok := t.Deadline(); ok {
+		cmd.Args = append(cmd.Args, fmt.Sprint("-test.timeout=", time.Until(deadline)))
+	}
 	cmd.Env = append(os.Environ(), insideVariable+"=1", "SUPERVISOR_TEST_BINARY="+binary, "TMPDIR="+disk)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS, Pdeathsig: syscall.SIGKILL}
 	cmd.Stdout, cmd.Stderr = t.Output(), t.Output()
@@ -120,8 +126,12 @@ func (s *soak) killParts(times int) {
 }
 
 // killService kills the monitor and the runner in turn. Either takes all else along.
-func (s *soak) killService(times int) {
+// It gives up while there is still time to check what has been done.
+func (s *soak) killService(times int) (finished bool) {
 	for round := range 2 * times {
+		if deadline, ok := s.t.Deadline(); ok && time.Until(deadline) < time.Minute {
+			return false
+		}
 		s.serve()
 		s.whileWorking(s.jobs, func(jobs []*job) {
 			if round%21 == 0 { // on a slow machine too, some rounds must get going
@@ -142,6 +152,7 @@ func (s *soak) killService(times int) {
 			}
 		})
 	}
+	return true
 }
 
 func (s *soak) endService(role string) {

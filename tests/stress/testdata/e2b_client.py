@@ -13,5 +13,5 @@ for line in sys.stdin:
             box.files.write("job.sh", command)
             reply = box.commands.run(command).stdout
         print("printed", repr(reply), flush=True)
-    except Exception as error:  # the service is being killed
-        print("failed", type(error).__name__, flush=True)
+    except Exception as error:  # with no token, which would count as output
+        print("failed", repr(error).replace("soak-", ""), flush=True)
