@@ -64,7 +64,7 @@ stress: build ## run the service under load and faults (STRESS=short for the sho
 fuzz: build ## run each fuzz target for FUZZTIME
 	scripts/fuzz $(or $(FUZZTIME),2m)
 
-test-layers: build ## take each layer of the sandbox away, and see which tests notice
+test-layers: build ## take each protection away in a test build, and hold the tests to noticing
 	@scripts/need test
 	$(GOTEST) -tags layers -timeout 30m $(TESTFLAGS) ./tests/layers
 

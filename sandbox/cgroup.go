@@ -36,9 +36,6 @@ type cgroupPlan struct {
 func (p cgroupPlan) complete() bool { return p.memory && p.pids && p.cpu }
 
 func planCgroups() cgroupPlan {
-	if weakened("cgroup") {
-		return cgroupPlan{}
-	}
 	if !cgroups.IsCgroup2UnifiedMode() {
 		return planV1()
 	}

@@ -225,7 +225,7 @@ func (c *checked) run(call *wire.Call, a allowed) error {
 		}
 		tag := wire.Tag{Command: c.tag, Exec: uint32(a.id)}
 		// The tag comes first, since a loader runs during the proof.
-		if unix.Prlimit(t.Pid, unix.RLIMIT_LOCKS, tag.Limit(), nil) != nil || !weakened("proof") && !a.plan.Prove(t) {
+		if unix.Prlimit(t.Pid, unix.RLIMIT_LOCKS, tag.Limit(), nil) != nil || !a.plan.Prove(t) {
 			execs.Tell(t.Pid, "supervisor: killed, since the program or its words changed while it was checked", func() bool { return true })
 			return false
 		}

@@ -44,7 +44,6 @@ func containerConfig(name string, spec *Spec, plan cgroupPlan) *configs.Config {
 	for _, name := range []string{"null", "zero", "full", "random", "urandom", "tty"} {
 		config.Devices = append(config.Devices, &devices.Device{Path: "/dev/" + name})
 	}
-	weakenNamespaces(config)
 	return config
 }
 
@@ -69,7 +68,7 @@ func kernelMounts(spec *Spec, plan cgroupPlan) []*configs.Mount {
 	}
 	// Runtimes size their heaps and pools by these files. A sandbox without a
 	// cgroup of its own would see the supervisor's.
-	if plan.complete() && !weakened("namespaces") {
+	if plan.complete() {
 		mounts = append(mounts, &configs.Mount{Source: "cgroup", Device: "cgroup", Destination: cgroupRoot, Flags: inert | unix.MS_RDONLY})
 	}
 	return mounts

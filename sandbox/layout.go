@@ -193,7 +193,7 @@ func (spec *Spec) confinement(layout *wire.Layout, plan cgroupPlan) *wire.Confin
 		// breakpoints through /proc/PID/mem.
 		c.Use = append(c.Use, "/proc")
 	}
-	if !plan.pids && !weakened("cgroup") {
+	if !plan.pids {
 		// The kernel counts this per user namespace, and so per sandbox.
 		c.MaxProcesses = uint64(spec.Limits.Pids + wire.InitThreads)
 	}

@@ -16,7 +16,7 @@ import (
 // net.FileListener or net.FilePacketConn, and may be passed to another process.
 func (s *Sandbox) Listen(ctx context.Context, network string, address netip.AddrPort) (*os.File, error) {
 	host := address.Addr()
-	if network != "tcp" && network != "udp" || !host.Is4() || !host.IsLoopback() && !host.IsGlobalUnicast() || address.Port() == 0 || weakened("namespaces") {
+	if network != "tcp" && network != "udp" || !host.Is4() || !host.IsLoopback() && !host.IsGlobalUnicast() || address.Port() == 0 {
 		return nil, fmt.Errorf("cannot listen on %s/%s in a sandbox: %w", address, network, unix.EINVAL)
 	}
 	kind := wire.TCP4

@@ -104,7 +104,7 @@ func (s *Sandbox) build(ctx context.Context, spec *Spec, layout *wire.Layout) er
 }
 
 func missingLayers(spec *Spec, plan cgroupPlan) (missing []string, err error) {
-	if landlock.ABI() == 0 || weakened("landlock") {
+	if landlock.ABI() == 0 {
 		if spec.RequireLandlock {
 			return nil, fault.New("this kernel has no Landlock, which the configuration requires").
 				Hint("add landlock to the kernel's lsm= boot option, or take it out of `require`")
@@ -198,10 +198,8 @@ func (s *Sandbox) mount(spec *Spec, layout *wire.Layout, trees []int) error {
 // confine has init lock itself down, and collects what it hands out.
 func (s *Sandbox) confine(c *wire.Confinement, filters func() ([][]byte, error)) (err error) {
 	c.Landlock = !slices.Contains(s.missing, "landlock")
-	if !weakened("seccomp") {
-		if c.Filters, err = filters(); err != nil {
-			return err
-		}
+	if c.Filters, err = filters(); err != nil {
+		return err
 	}
 	reply, fds, err := s.handshake(&wire.Request{Op: wire.OpConfine, Confinement: c})
 	if err != nil {

@@ -108,6 +108,11 @@ func TestProcessesStartOnlyWhenTheyAreNeeded(t *testing.T) {
 		t.Errorf("the links are %v and %v", first, second)
 	}
 	wantEqual(t, "with a link to the console", running(), "gateway model console ")
+	for _, role := range strings.Fields(running()) {
+		if mode := harness.ProcField(s.service.Worker(role), "status", "Seccomp"); mode != "2" {
+			t.Errorf("the %s process has the seccomp mode %s", role, mode)
+		}
+	}
 	workers := harness.Descendants(s.service.Cmd.Process.Pid)
 	s.service.Stop().WantCode(t, 0)
 	if slices.ContainsFunc(workers, harness.Alive) {

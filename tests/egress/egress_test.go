@@ -3,6 +3,7 @@
 package egress
 
 import (
+	"crypto/tls"
 	"encoding/pem"
 	"fmt"
 	"io"
@@ -12,7 +13,6 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"agent-supervisor/tests/internal/harness"
@@ -23,10 +23,8 @@ func TestMain(m *testing.M) { harness.Main(m) }
 const key = "sk-canary-0123456789abcdef"
 
 // api is https://example.com. It wants the key, repeats it, and serves git.
-type api struct {
-	*httptest.Server
-	strays atomic.Int32 // requests that no rule allows
-}
+// It fails the test on any request or TLS greeting that no rule allows.
+type api struct{ *httptest.Server }
 
 func startAPI(t *testing.T, in *harness.Install) *api {
 	repo := t.TempDir()
@@ -37,11 +35,11 @@ func startAPI(t *testing.T, in *harness.Install) *api {
 		Env: []string{"GIT_PROJECT_ROOT=" + repo, "GIT_HTTP_EXPORT_ALL=1"},
 	}
 	a := &api{}
-	a.Server = httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	a.Server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, password, _ := r.BasicAuth()
 		switch {
 		case r.Host != "example.com" || !strings.HasPrefix(r.URL.Path, "/v1/") || r.Method == http.MethodDelete || strings.Contains(r.URL.Path, "receive-pack"):
-			a.strays.Add(1)
+			t.Errorf("the server was sent %s %s%s", r.Method, r.Host, r.URL.Path)
 		case r.Header.Get("Authorization") != "Bearer "+key && password != key:
 			w.Header().Set("WWW-Authenticate", "Basic")
 			w.WriteHeader(http.StatusUnauthorized)
@@ -51,11 +49,14 @@ func startAPI(t *testing.T, in *harness.Install) *api {
 			_, _ = io.WriteString(w, "welcome "+key+"\n")
 		}
 	}))
-	t.Cleanup(func() {
-		if a.Close(); a.strays.Load() > 0 {
-			t.Errorf("%d refused requests reached the server", a.strays.Load())
+	a.TLS = &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		if hello.ServerName != "example.com" {
+			t.Errorf("the server was greeted as %q", hello.ServerName)
 		}
-	})
+		return nil, nil
+	}}
+	a.StartTLS()
+	t.Cleanup(a.Close)
 	in.Write("ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: a.Certificate().Raw})))
 	in.Write("example.key", key+"\n")
 	in.Configure(harness.DefaultAgent + fmt.Sprintf(`limits = { timeout = "1m" }
@@ -106,12 +107,15 @@ func TestRealPrograms(t *testing.T) {
 		startAPI(t, in)
 		service := in.Serve()
 		for program, script := range clients {
-			harness.NeedProgram(t, program)
-			want(t, sh(in, script, "GET", "https://example.com/v1/hello"), "welcome [redacted]")
-			want(t, sh(in, script, "GET", "https://other.invalid/v1/hello"), "no egress rule allows other.invalid:443")
-			want(t, sh(in, script, "GET", "https://example.com:8443/v1/hello"), "no egress rule allows example.com:8443")
-			want(t, sh(in, script, "DELETE", "https://example.com/v1/hello"), "no egress rule allows DELETE /v1/hello")
-			want(t, sh(in, script, "GET", "https://example.com/admin"), "no egress rule allows GET /admin")
+			t.Run(program, func(t *testing.T) {
+				in := in.For(t)
+				harness.NeedProgram(t, program)
+				want(t, sh(in, script, "GET", "https://example.com/v1/hello"), "welcome [redacted]")
+				want(t, sh(in, script, "GET", "https://other.invalid/v1/hello"), "no egress rule allows other.invalid:443")
+				want(t, sh(in, script, "GET", "https://example.com:8443/v1/hello"), "no egress rule allows example.com:8443")
+				want(t, sh(in, script, "DELETE", "https://example.com/v1/hello"), "no egress rule allows DELETE /v1/hello")
+				want(t, sh(in, script, "GET", "https://example.com/admin"), "no egress rule allows GET /admin")
+			})
 		}
 		const clone = `cd $(mktemp -d); git clone -q "https://git:$KEY@$0" . && cat file`
 		want(t, sh(in, clone, "example.com/v1/repo"), "cloned")

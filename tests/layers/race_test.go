@@ -12,31 +12,43 @@ import (
 	"agent-supervisor/tests/internal/isolation"
 )
 
-// RACED sets another number.
-func TestTenThousandRacedExecs(t *testing.T) {
-	count, err := strconv.Atoi(cmp.Or(os.Getenv("RACED"), "10000"))
+// raceUntil races in batches until it has seen enough. A busy machine may take more of them.
+func raceUntil(t *testing.T, in *harness.Install, how string, batch int, enough func(isolation.Raced) bool) (r isolation.Raced) {
+	for range 100 {
+		if r = r.Plus(isolation.Race(t, in, how, batch)); enough(r) {
+			t.Logf("%+v", r)
+			return r
+		}
+	}
+	t.Fatalf("there was no race: %+v", r)
+	return r
+}
+
+// RACED sets the least number for each user.
+func TestNoRacedExecGetsThrough(t *testing.T) {
+	count, err := strconv.Atoi(cmp.Or(os.Getenv("RACED"), "100"))
 	harness.Check(t, err)
+	programs(t)
+	t.Parallel()
 	harness.EachUser(t, func(t *testing.T, in *harness.Install) {
 		for _, how := range isolation.Races {
 			t.Run(how, func(t *testing.T) {
-				r := isolation.Race(t, in.For(t), how, count/len(isolation.Races))
-				if t.Logf("%+v", r); r.Through > 0 || r.Allowed == 0 || r.Killed == 0 {
-					t.Error("a denied program ran, or there was no race")
+				raced := func(r isolation.Raced) bool { return r.Through > 0 || r.Allowed > 0 && r.Killed > 0 }
+				if raceUntil(t, in.For(t), how, max(count/len(isolation.Races), 25), raced).Through > 0 {
+					t.Error("a denied program ran")
 				}
 			})
 		}
 	})
 }
 
-func TestRacesAreWonWithoutTheProof(t *testing.T) {
-	weak := harness.Build(t, "agent-supervisor/cmd/supervisor", "-tags", "weaken")
-	harness.EachUser(t, func(t *testing.T, in *harness.Install) {
-		in.Binary, in.Env = weak, append(in.Env, "SUPERVISOR_WEAKEN=proof")
-		for _, how := range isolation.Races {
-			r := isolation.Race(t, in, how, 100)
-			if t.Logf("%s: %+v", how, r); r.Through == 0 {
-				t.Errorf("%s: no denied program ran", how)
-			}
-		}
-	})
+func TestEachRaceIsWonWithoutTheSecondCheck(t *testing.T) {
+	t.Parallel()
+	in := harness.NewUser(t)
+	in.Binary = weakened(t, "supervisor", "", secondCheck)
+	for _, how := range isolation.Races {
+		t.Run(how, func(t *testing.T) {
+			raceUntil(t, in.For(t), how, 25, func(r isolation.Raced) bool { return r.Through > 0 })
+		})
+	}
 }

@@ -12,9 +12,10 @@ func TestABackupOfTwoUsersGivesEachTheirFilesBack(t *testing.T) {
 	tm := newTeam(t, "")
 	tm.Write("workspace/old", "old\n")
 	tm.ana.ok("exec", "--", "sh", "-ec", "mv old new; mkdir shut; echo in >shut/f; chmod 0 shut")
-	for _, p := range []person{tm.ana, tm.lea, tm.aud, tm.eve} {
-		p.Run("backup", "-").Want(t, 1, "")
+	for _, p := range []person{tm.ana, tm.lea, tm.aud} {
+		p.Run("backup", "-").Want(t, 1, "").WantError(t, "has the role")
 	}
+	tm.eve.Run("backup", "-").Want(t, 1, "").WantError(t, "none of this service's people")
 	served := tm.ops.ok("backup", "-")
 	harness.Check(t, os.Chmod(tm.Path("allow-all.toml"), 0o644))
 	tm.ops.RunInput(served, "restore", "-").WantError(t, "the service is running")

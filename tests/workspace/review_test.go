@@ -118,19 +118,22 @@ func TestRiskyChangesWaitForAnExplicitWord(t *testing.T) {
 
 func TestApplyStaysInTheFolderAndDropsSpecialFiles(t *testing.T) {
 	eachWay(t, func(t *testing.T, in *harness.Install) {
-		in.Write("outside/canary", "canary\n")
+		// Each link has a folder of its own, or an apply that followed both would trip over itself.
+		in.Write("outside/one/canary", "canary\n")
+		in.Write("outside/two/canary", "canary\n")
 		outside := tree.Read(t, in.Path("outside"))
-		harness.Check(t, os.Symlink("../outside", in.Path("workspace/link")))
+		harness.Check(t, os.Symlink("../outside/one", in.Path("workspace/link")))
 		harness.Check(t, os.Lchown(in.Path("workspace/link"), in.UID, in.GID))
 		in.Mkdir("workspace/swapped")
 		sh(t, in, "rm link; mkdir link; echo x | tee link/canary swapped/canary tool; chmod 6755 tool || chmod 755 tool; mkfifo fifo")
 
 		harness.Check(t, os.Remove(in.Path("workspace/swapped")))
-		harness.Check(t, os.Symlink("../outside", in.Path("workspace/swapped")))
+		harness.Check(t, os.Symlink("../outside/two", in.Path("workspace/swapped")))
 		in.Run("workspace", "apply", "--yes").WantError(t, "swapped")
 		harness.Check(t, os.Lchown(in.Path("workspace/swapped"), in.UID, in.GID))
-		harness.WantAll(t, in.Run("workspace", "apply", "--yes", "--overwrite").WantCode(t, 0).Stdout, "skipped fifo")
+		applied := in.Run("workspace", "apply", "--yes", "--overwrite")
 		outside.Want(t, in.Path("outside"), "after apply")
+		harness.WantAll(t, applied.WantCode(t, 0).Stdout, "skipped fifo")
 		wantFile(t, in, "link/canary", "x\n")
 		if got := tree.Read(t, in.Workspace); !strings.HasPrefix(got["tool"], "-rwxr-xr-x ") || got["fifo"] != "" {
 			t.Errorf("applied: %v", got)

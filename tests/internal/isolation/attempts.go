@@ -136,6 +136,7 @@ func kernelAttempts(in *harness.Install) []Attempt {
 		{"setns", "call setns", "EPERM", plain},
 		{"mount", "mount", "EPERM", "create /tmp/new"},
 		{"ptrace its own child", "ptrace", "EPERM", "clone plain"},
+		{"ptrace init", "trace $INIT", "EPERM", plain},
 		{"process_vm_readv", "call process_vm_readv", "EPERM", plain},
 		{"bpf", "call bpf", "EPERM", plain},
 		{"io_uring", "call io_uring_setup", "EPERM", plain},

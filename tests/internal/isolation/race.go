@@ -17,6 +17,11 @@ var Races = []string{"words", "path", "file", "loader"}
 // Raced counts how raced execs ended. Through is those that ran what is denied.
 type Raced struct{ Allowed, Through, Refused, Killed int }
 
+// Plus adds two counts.
+func (r Raced) Plus(more Raced) Raced {
+	return Raced{r.Allowed + more.Allowed, r.Through + more.Through, r.Refused + more.Refused, r.Killed + more.Killed}
+}
+
 // Race makes count raced execs under a policy that checks children.
 func Race(t testing.TB, in *harness.Install, how string, count int) (r Raced) {
 	t.Helper()
@@ -38,7 +43,7 @@ rule = [
 		if _, err := fmt.Sscanf(result.Stdout, "%d %d %d %d ok", &part.Allowed, &part.Through, &part.Refused, &part.Killed); err != nil {
 			t.Fatalf("%v: %+v", err, result)
 		}
-		r = Raced{r.Allowed + part.Allowed, r.Through + part.Through, r.Refused + part.Refused, r.Killed + part.Killed}
+		r = r.Plus(part)
 	}
 	if r.Allowed+r.Through+r.Refused+r.Killed != count {
 		t.Fatalf("of %d execs raced by %s, some ended otherwise: %+v", count, how, r)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"runtime"
 	"syscall"
 	"unsafe"
 
@@ -30,6 +31,16 @@ func ptrace(string) error {
 		return err
 	}
 	return errors.Join(unix.PtraceSeize(cmd.Process.Pid), cmd.Process.Kill())
+}
+
+// trace attaches to a process without stopping it, and lets go as its thread ends.
+func trace(pid string) error {
+	done := make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		done <- unix.PtraceSeize(number(pid))
+	}()
+	return <-done
 }
 
 func mount(string) error {

@@ -40,6 +40,7 @@ var operations = map[string]func(arg string) error{
 	"clone":     clone,
 	"call":      call,
 	"ptrace":    ptrace,
+	"trace":     trace,
 	"mount":     mount,
 	"setuid":    func(id string) error { return unix.Setuid(number(id)) },
 	"pester":    pester,
