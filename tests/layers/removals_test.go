@@ -84,7 +84,7 @@ var removals = []removal{
 	},
 	{
 		"Its paths",
-		[]patch{never("internal/egress", "!slices.ContainsFunc(r.Paths, path.Matches)")},
+		[]patch{never("internal/egress", "!r.AdmitsPath(path)")},
 		"tests/egress", "TestRealPrograms/user/curl", `the server was sent GET example.com/admin`,
 	},
 	{
