@@ -22,8 +22,8 @@ const (
 type network struct {
 	lookup func(ctx context.Context, network, host string) ([]netip.Addr, error)
 	dial   func(ctx context.Context, network, address string) (net.Conn, error)
-	// addresses lists those of this machine.
-	addresses func() ([]net.Addr, error)
+	// own reports whether an address is this machine's.
+	own func(netip.Addr) (bool, error)
 	// listening reports whether the supervisor listens on a TCP port.
 	listening func(port int) (bool, error)
 }
@@ -55,13 +55,16 @@ func (n network) resolvePublic(ctx context.Context, p *Policy, t target) ([]hop,
 			return nil, &failure{"the name " + t.host + " was not resolved", err}
 		}
 	}
-	own, err := n.ownAddresses()
-	if err != nil {
-		return nil, err
-	}
 	var checked []hop
 	for _, address := range found {
-		if address = address.Unmap(); !public(address) || slices.Contains(own, address) {
+		address = address.Unmap()
+		barred := !public(address)
+		if !barred {
+			if barred, err = n.isOwn(address); err != nil {
+				return nil, err
+			}
+		}
+		if barred {
 			return nil, refuse("egress/address", fault.Errorf("%s has a private or special address, or one of this machine", t.host).
 				Hintf("the operator can pin it with upstream and paths in [[agents.%s.egress]]", p.agent))
 		}
@@ -73,7 +76,7 @@ func (n network) resolvePublic(ctx context.Context, p *Policy, t target) ([]hop,
 // checkPinned keeps an upstream from being the supervisor itself.
 func (n network) checkPinned(p *Policy, pinned hop) error {
 	if address := pinned.Addr().WithZone(""); !address.IsLoopback() {
-		if own, err := n.ownAddresses(); err != nil || !slices.Contains(own, address) {
+		if own, err := n.isOwn(address.Unmap()); !own {
 			return err
 		}
 	}
@@ -85,16 +88,10 @@ func (n network) checkPinned(p *Policy, pinned hop) error {
 	return err
 }
 
-func (n network) ownAddresses() ([]netip.Addr, error) {
-	list, err := n.addresses()
+func (n network) isOwn(address netip.Addr) (bool, error) {
+	own, err := n.own(address)
 	if err != nil {
-		return nil, &failure{"this machine's own addresses cannot be listed", err}
-	}
-	var own []netip.Addr
-	for _, entry := range list {
-		if prefix, err := netip.ParsePrefix(entry.String()); err == nil {
-			own = append(own, prefix.Addr().Unmap())
-		}
+		return false, &failure{"this machine's own addresses cannot be told", err}
 	}
 	return own, nil
 }

@@ -80,9 +80,7 @@ func newWorld(t *testing.T, rules string, handler http.HandlerFunc) *world {
 	check(t, err)
 	w.proxy = listener.Addr().String()
 	authority := NewAuthority(w.dir)
-	own := func() ([]net.Addr, error) {
-		return []net.Addr{&net.IPNet{IP: net.ParseIP("93.184.215.99"), Mask: net.CIDRMask(24, 32)}}, nil
-	}
+	own := func(address netip.Addr) (bool, error) { return address == netip.MustParseAddr("93.184.215.99"), nil }
 	w.running = newProxy(listener, options{newSigner(authority.Root), w.policy.Load, w.origin},
 		network{w.lookup, w.dial, own, func(port int) (bool, error) { return port == 4242, nil }})
 	names, err := net.ListenPacket("udp", "127.0.0.1:0")

@@ -79,7 +79,7 @@ func (e *process) network() network {
 	return network{
 		lookup:    func(ctx context.Context, _, host string) ([]netip.Addr, error) { return worker.Lookup(ctx, host) },
 		dial:      (&net.Dialer{Timeout: dialTimeout}).DialContext,
-		addresses: net.InterfaceAddrs,
+		own:       isOwn,
 		listening: func(port int) (bool, error) { return OwnPort.Call(e.monitor, port) },
 	}
 }

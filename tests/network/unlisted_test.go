@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -40,30 +41,54 @@ func apart(t *testing.T) bool {
 // publish makes the registries look like public ones: by their address, their names
 // and their authority. It must be called apart.
 func publish(t *testing.T) {
-	const address = "93.184.215.14"
-	// A route, since the proxy refuses an interface's address as this machine's own.
+	const address, ownAddress = "93.184.215.14", "93.184.216.9"
 	output(t, exec.Command("ip", "link", "set", "lo", "up"))
-	output(t, exec.Command("ip", "route", "add", "local", address, "dev", "lo"))
+	far := listenApart(t, address)
+	// Only a route makes this one the machine's own.
+	output(t, exec.Command("ip", "route", "add", "local", ownAddress, "dev", "lo"))
 	served := packages(t)
 	served["/simple/hello/"] = strings.Replace(served["/simple/hello/"], `href="`, `href="https://files.example.com`, 1)
 	server := httptest.NewUnstartedServer(served)
 	harness.Check(t, server.Listener.Close())
-	var err error
-	server.Listener, err = net.Listen("tcp", address+":443")
-	harness.Check(t, err)
+	server.Listener = far
 	server.StartTLS()
 	t.Cleanup(server.Close)
 
 	dir := t.TempDir()
 	harness.Check(t, os.Mkdir(dir+"/certs", 0o755))
 	for name, text := range map[string]string{
-		"hosts":                     address + " reg.example.com files.example.com npm.example.com\n127.0.0.1 localhost private.example.com\n",
+		"hosts":                     address + " reg.example.com files.example.com npm.example.com\n127.0.0.1 localhost private.example.com\n" + ownAddress + " own.example.com\n",
 		"certs/ca-certificates.crt": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})),
 	} {
 		harness.Check(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644))
 	}
 	harness.Check(t, syscall.Mount(dir+"/hosts", "/etc/hosts", "", syscall.MS_BIND, ""))
 	harness.Check(t, syscall.Mount(dir+"/certs", "/etc/ssl/certs", "", syscall.MS_BIND, ""))
+}
+
+// listenApart listens at an address in a further network namespace, across a cable.
+func listenApart(t *testing.T, address string) (listener net.Listener) {
+	near, err := os.Open("/proc/thread-self/ns/net")
+	harness.Check(t, err)
+	defer near.Close()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		runtime.LockOSThread() // for good, so that no other goroutine gets this thread
+		if err = syscall.Unshare(syscall.CLONE_NEWNET); err != nil {
+			return
+		}
+		cable := exec.Command("sh", "-ec", `ip link add far type veth peer name near netns /proc/self/fd/3
+			ip address add "$0/24" dev far; ip link set far up`, address)
+		cable.ExtraFiles, cable.Stderr = []*os.File{near}, os.Stderr
+		if err = cable.Run(); err == nil {
+			listener, err = net.Listen("tcp", address+":443")
+		}
+	}()
+	<-done
+	harness.Check(t, err)
+	output(t, exec.Command("sh", "-ec", `ip address add "${0%.*}.1/24" dev near; ip link set near up`, address))
+	return listener
 }
 
 // answer runs a script under a new service, gives each question the verb, and returns
@@ -126,10 +151,14 @@ func TestAnInstallFromUnlistedHosts(t *testing.T) {
 			}
 		})
 	}
-	for verb, refusal := range map[string][2]string{"deny": {"reg.example.com", "needs approval"}, "approve": {"private.example.com", "private or special address"}} {
-		t.Run(verb+" "+refusal[0], func(t *testing.T) {
-			out, asked := answer(t, verb, "export PIP_RETRIES=1; "+fmt.Sprintf(pip, refusal[0]))
-			if out.WantError(t, refusal[1]); !slices.Equal(asked, refusal[:1]) {
+	for _, c := range []struct{ verb, host, refusal string }{
+		{"deny", "reg.example.com", "needs approval"},
+		{"approve", "private.example.com", "private or special address"},
+		{"approve", "own.example.com", "one of this machine"},
+	} {
+		t.Run(c.verb+" "+c.host, func(t *testing.T) {
+			out, asked := answer(t, c.verb, "export PIP_RETRIES=1; "+fmt.Sprintf(pip, c.host))
+			if out.WantError(t, c.refusal); !slices.Equal(asked, []string{c.host}) {
 				t.Errorf("asked about %v", asked)
 			}
 		})
