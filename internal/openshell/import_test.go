@@ -88,11 +88,12 @@ func TestEncodedSlash(t *testing.T) {
 	for endpoints, want := range map[string]bool{
 		rest + "allow_encoded_slash: true}":  true,
 		rest + "allow_encoded_slash: false}": false,
-		rest + "allow_encoded_slash: yes}":   false,
-		rest + "}":                           false,
-		at + "tls: skip}":                    true,
-		at + "allow_encoded_slash: true}":    false,
-		at + "}":                             false,
+		"{host: b.example, port: 443, protocol: rest, access: full, allow_encoded_slash: &true false}, " + rest + "allow_encoded_slash: *true}": false,
+		rest + "allow_encoded_slash: yes}": false,
+		rest + "}":                         false,
+		at + "tls: skip}":                  true,
+		at + "allow_encoded_slash: true}":  false,
+		at + "}":                           false,
 		rest + "allow_encoded_slash: true}, " + rest + "path: /a/**}": false,
 	} {
 		rules := load(t, imported(t, policyOf(endpoints))).Agents["default"].Egress

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"go.yaml.in/yaml/v3"
+
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/fault"
 )
@@ -59,7 +61,8 @@ func (s *site) refusesEncodedSlash() bool {
 	if !s.restricts() {
 		return s.Protocol != "tcp" && s.TLS != "skip"
 	}
-	return s.Protocol == "" || s.EncodedSlash.ShortTag() != "!!bool" || s.EncodedSlash.Value != "true"
+	// An alias has its anchor's tag, but its name for a value.
+	return s.Protocol == "" || s.EncodedSlash.Kind != yaml.ScalarNode || s.EncodedSlash.ShortTag() != "!!bool" || s.EncodedSlash.Value != "true"
 }
 
 func readSites(doc *document) (sites []site, err error) {
