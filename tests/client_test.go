@@ -247,4 +247,10 @@ func TestInstalledLayout(t *testing.T) {
 			t.Errorf("%s is left", path)
 		}
 	}
+
+	// As a manager of dotfiles leaves ~/.local/bin.
+	harness.Check(t, os.Remove(prefix+"/bin"))
+	harness.Check(t, os.Symlink(in.Mkdir("dotfiles/bin"), prefix+"/bin"))
+	install("add")
+	in.Exec("echo", "linked").Want(t, "linked\n")
 }
