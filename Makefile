@@ -22,7 +22,7 @@ CONCURRENT = ./sandbox/... ./audit ./internal/core/... ./internal/broker ./inter
 GOTEST = scripts/with-binary $(GO) test -count=1 -vet=off -v
 
 .PHONY: cover test-race arm64-machine
-.PHONY: build test lint demo apparmor bench stress fuzz eval test-layers test-projects test-network test-siem test-ollama test-mcp test-open-webui test-e2b test-agents test-live test-firefox test-arm64 deb install uninstall clean help
+.PHONY: build test lint demo apparmor apparmor-tests bench stress fuzz eval test-layers test-projects test-network test-siem test-ollama test-mcp test-open-webui test-e2b test-agents test-live test-firefox test-arm64 deb install uninstall clean help
 # Targets install packages and share the machine's cores; none gains from -j.
 .NOTPARALLEL:
 
@@ -49,8 +49,10 @@ lint: ## run golangci-lint, which includes go vet's checks, on all code
 demo: build ## take some commands through the pipeline, in a temporary state folder
 	@scripts/demo bin/supervisor
 
-apparmor: build ## let bin/supervisor and the tests make user namespaces on Ubuntu 24.04 and later
+apparmor: build ## let bin/supervisor make user namespaces on Ubuntu 24.04 and later
 	@scripts/apparmor bin/supervisor
+
+apparmor-tests: ## let the tests do so too, through a launcher that only you can run
 	@scripts/apparmor tests
 
 bench: build ## measure against bubblewrap, runc and other peers, and fail if a target is missed

@@ -41,5 +41,6 @@ under_profile() { grep -qs '^agent-supervisor-.* (unconfined)$' /proc/self/attr/
 launcher=bin/test-launcher
 write_launcher() {
 	mkdir -p bin
-	[ -x $launcher ] || (umask 077 && printf '#!/bin/sh\nexec "$@"\n' >$launcher && chmod 700 $launcher)
+	[ -x $launcher ] || (umask 077 && printf '#!/bin/sh\nexec "$@"\n' >$launcher)
+	chmod 700 $launcher
 }

@@ -36,7 +36,7 @@ func TestTestsGetTheLaunchersProfileOnUbuntu(t *testing.T) {
 		}
 	}
 	want("0", 0, "unconfined\n")
-	want("1", 1, "hint: run once: make apparmor\n")
+	want("1", 1, "hint: run once: make apparmor-tests\n")
 
 	launcher := filepath.Join(checkout, "bin/test-launcher")
 	info, err := os.Stat(launcher)
