@@ -71,10 +71,21 @@ func downloadAll(t *testing.T, projects []project) {
 type developer struct {
 	*harness.Install
 	name, home string
+	served     *developer // the same one with a service, if runs are timed
+}
+
+// withService starts a service with a state folder of its own, which d's commands do
+// not find. A project's sandbox then lives between its commands.
+func (d developer) withService() *developer {
+	in, state := *d.Install, d.Mkdir("served")
+	in.Env, in.Socket = append(slices.Clone(in.Env), "XDG_STATE_HOME="+state), state+"/agent-supervisor/supervisor.sock"
+	in.Serve()
+	d.Install = &in
+	return &d
 }
 
 func newDeveloper(t *testing.T, in *harness.Install) developer {
-	d := developer{in, filepath.Base(t.Name()), in.Path("home")}
+	d := developer{Install: in, name: filepath.Base(t.Name()), home: in.Path("home")}
 	in.Env = slices.DeleteFunc(in.Env, func(pair string) bool { return strings.HasPrefix(pair, "SUPERVISOR_CONFIG=") })
 	in.Write("home/.gitconfig", "[user]\nname = Dev\nemail = dev@example.invalid\n")
 	// Java asks the account database for the home, and not HOME.

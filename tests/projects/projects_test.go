@@ -4,8 +4,7 @@
 // and inside it, and compares the results test by test.
 //
 //	PROJECTS  "ci" for one project of each language, or names apart by commas
-//	ROUNDS    how many warm pairs of runs to time; 1, or 0 with "ci"
-//	SERVED    if set, a service runs, and so a project's sandbox lives between its commands
+//	ROUNDS    how many warm rounds to time, with and without a service; 1, or 0 with "ci"
 package projects
 
 import (
@@ -48,9 +47,8 @@ func TestProjects(t *testing.T) {
 	}
 	harness.EachUser(t, func(t *testing.T, in *harness.Install) {
 		d := newDeveloper(t, in)
-		if served() {
-			d.Socket = d.home + "/.local/state/agent-supervisor/supervisor.sock"
-			d.Serve()
+		if rounds > 0 {
+			d.served = d.withService()
 		}
 		for _, p := range projects {
 			t.Run(p.name, func(t *testing.T) { d.compare(t, p, rounds) })
@@ -70,6 +68,10 @@ func (d developer) compare(t *testing.T, p project, rounds int) {
 	for pair := 0; pair <= rounds || pair <= retries && len(unexplained) > 0; pair++ {
 		outside, r.results = d.runSuite(t, p, "outside", d.outside(folder, p.test...))
 		inside, got = d.runSuite(t, p, "inside", d.inside(folder, p.test...))
+		var served outcome
+		if d.served != nil {
+			served, _ = d.runSuite(t, p, "served", d.served.inside(folder, p.test...))
+		}
 		all := r.results.differing(got)
 		differing := slices.DeleteFunc(slices.Clone(all), func(name string) bool { return p.excuses(d.name, name) })
 		if r.excused = len(all) - len(differing); len(all) == 0 && inside.code != outside.code {
@@ -82,7 +84,9 @@ func (d developer) compare(t *testing.T, p project, rounds int) {
 			continue
 		}
 		unexplained = slices.DeleteFunc(unexplained, func(name string) bool { return !slices.Contains(differing, name) })
-		r.outside, r.inside = append(r.outside, outside.took), append(r.inside, inside.took)
+		if d.served != nil {
+			r.outside, r.inside, r.served = append(r.outside, outside.took), append(r.inside, inside.took), append(r.served, served.took)
+		}
 	}
 	for _, name := range unexplained {
 		t.Errorf("%s: %s outside, %s inside", name, cmp.Or(r.results[name], "absent"), cmp.Or(got[name], "absent"))
