@@ -13,6 +13,11 @@ func TestEachVerbHasAJobAndAnExample(t *testing.T) {
 		if !verb.Hidden && (verb.GroupID == "" || verb.Example == "") {
 			t.Errorf("%s has the job %q and the example %q", verb.Name(), verb.GroupID, verb.Example)
 		}
+		for _, child := range verb.Commands() {
+			if child.Example == "" {
+				t.Errorf("%s has no example", child.CommandPath())
+			}
+		}
 	}
 }
 
@@ -41,6 +46,9 @@ func TestExamplesUseRealVerbsAndFlags(t *testing.T) {
 		verb, rest, err := newRootCommand(&app{}).Find(words)
 		if err == nil {
 			err = verb.ParseFlags(rest)
+		}
+		if err == nil {
+			err = verb.ValidateArgs(verb.Flags().Args())
 		}
 		if checked++; err != nil || verb.HasSubCommands() {
 			t.Errorf("%s: %v", line, err)

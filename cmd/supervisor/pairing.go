@@ -36,7 +36,7 @@ With --json each line has id, channel, sender, state, created and expires.`,
 		}),
 	}
 	allow := settleCommand(a, pairingPath, "allow", "Let a Telegram user in by numeric id, with no code")
-	allow.Use = "allow SENDER"
+	allow.Use, allow.Example = "allow SENDER", "  supervisor pairing allow 1234567"
 	return group("pairing", "Decide who may message the Telegram bot", list, allow, newPairingClearCommand(a),
 		settleCommand(a, pairingPath, "approve", "Let a waiting sender in"),
 		settleCommand(a, pairingPath, "deny", "Drop a request; its sender gets no new code for a day"),
@@ -47,6 +47,7 @@ func newPairingClearCommand(a *app) *cobra.Command {
 	deny := settleCommand(a, pairingPath, "deny", "")
 	return &cobra.Command{
 		Use: "clear", Short: "Deny every waiting request", Args: cobra.NoArgs,
+		Example: "  supervisor pairing clear",
 		RunE: a.withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
 			for p, err := range client.List[operator.Pairing](cmd.Context(), c, pairingPath) {
 				if err == nil && p.State == store.PairingWaiting {

@@ -109,8 +109,9 @@ func warnWaiting(waiting *api.Waiting) {
 func newShowCommand(a *app) *cobra.Command {
 	var agent string
 	cmd := &cobra.Command{
-		Use:   "show [HASH]",
-		Short: "List the rules in force, or print those that a record names",
+		Use:     "show [HASH]",
+		Example: "  supervisor policy show\n  supervisor policy show fea5a8295f53",
+		Short:   "List the rules in force, or print those that a record names",
 		Long: `List an agent's settings and rules. With --json it prints one rule a line.
 
 With the HASH of a record's policy, or six or more of its first digits, print the text

@@ -18,8 +18,9 @@ import (
 
 func newPolicyHistoryCommand(a *app) *cobra.Command {
 	return &cobra.Command{
-		Use:   "history",
-		Short: "List the policies that have been in force",
+		Use:     "history",
+		Example: "  supervisor policy history",
+		Short:   "List the policies that have been in force",
 		Long: `List each agent's policies, the oldest first. HASH is what a decision's record has
 as its policy, and policy show HASH prints the text.
 

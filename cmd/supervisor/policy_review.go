@@ -148,10 +148,11 @@ func describeProposal(p *review.Proposal) string {
 
 func newProposalsCommand(a *app) *cobra.Command {
 	return &cobra.Command{
-		Use:   "proposals",
-		Short: "Show the change that waits for a person",
-		Long:  "Show the change that the service holds. With --json it prints its id, time, config and changes.",
-		Args:  cobra.NoArgs,
+		Use:     "proposals",
+		Example: "  supervisor policy proposals",
+		Short:   "Show the change that waits for a person",
+		Long:    "Show the change that the service holds. With --json it prints its id, time, config and changes.",
+		Args:    cobra.NoArgs,
 		RunE: a.readingOnly(func(cmd *cobra.Command, c *client.Client, _ []string) error {
 			p, err := waitingProposal(cmd.Context(), c)
 			switch {
@@ -175,7 +176,8 @@ func newSettleProposalCommand(a *app, action, short string) *cobra.Command {
 		Short: short,
 		Long: short + `. The ID names the exact content that was reviewed.
 Without one, the change that waits now is shown and, at a terminal, confirmed.`,
-		Args: cobra.MaximumNArgs(1),
+		Example: "  supervisor policy " + action + "\n  supervisor policy " + action + " 3951b123258e16a1a1d4",
+		Args:    cobra.MaximumNArgs(1),
 		RunE: a.withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
 			if len(args) == 1 {
 				return a.settleProposal(cmd.Context(), c, args[0], action)

@@ -60,6 +60,7 @@ func printList[T any](a *app, items iter.Seq2[T, error], none string, heading []
 func settleCommand(a *app, base, action, short string) *cobra.Command {
 	return &cobra.Command{
 		Use: action + " ID", Short: short, Args: cobra.ExactArgs(1),
+		Example: "  supervisor " + strings.TrimPrefix(base, "/v1/") + " " + action + " ID",
 		RunE: a.withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
 			path := base + "/" + url.PathEscape(args[0]) + "/" + action
 			if lasts := cmd.Flags().Lookup("for"); lasts != nil && lasts.Changed {

@@ -69,10 +69,16 @@ It stays staged unless it is named as a PATH itself, or --risky is given.`,
 	apply.Flags().BoolVar(&options.Overwrite, "overwrite", false, "replace files that changed on the host meanwhile")
 	apply.Flags().StringVar(&options.Review, "review", "", "apply only if the changes are those of the diff with this `ID`")
 
-	undo := verb(&cobra.Command{Use: "undo", Short: "Revert the last apply", Args: cobra.NoArgs}, a.changeStage("undo"))
+	undo := verb(&cobra.Command{
+		Use: "undo", Short: "Revert the last apply", Args: cobra.NoArgs,
+		Example: "  supervisor workspace undo --here",
+	}, a.changeStage("undo"))
 	undo.Flags().BoolVar(&options.Overwrite, "overwrite", false, "also revert files that changed since the apply")
 
-	discard := verb(&cobra.Command{Use: "discard [flags] [PATH...]", Short: "Drop staged changes"}, a.changeStage("discard"))
+	discard := verb(&cobra.Command{
+		Use: "discard [flags] [PATH...]", Short: "Drop staged changes",
+		Example: "  supervisor workspace discard --here build\n  supervisor workspace discard --here",
+	}, a.changeStage("discard"))
 	return group("workspace", "Review, apply, undo, drop or checkpoint a staged agent's changes",
 		append([]*cobra.Command{diff, apply, undo, discard}, checkpointCommands(a)...)...)
 }
@@ -84,6 +90,8 @@ func (a *app) showDiff(ctx context.Context, c *client.Client, request operator.W
 		return err
 	case a.json:
 		return printJSON(diff)
+	case len(diff.Changes) == 0:
+		defer pointToOtherStages(ctx, c, request)
 	}
 	return printDiff(os.Stdout, diff, cli.IsTerminal(os.Stdout))
 }

@@ -47,6 +47,7 @@ func checkpointCommands(a *app) []*cobra.Command {
 		Use: "checkpoints", Short: "List a session's checkpoints", Args: cobra.NoArgs,
 		Long: `List a session's checkpoints, oldest first. With --json each line has id, name,
 session, created, size, live, scratch, workspace and repository.`,
+		Example: "  supervisor workspace checkpoints --all",
 		RunE: a.withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
 			query := url.Values{"agent": {target.Agent}, "session": {target.Session}, "all": {strconv.FormatBool(all)}}
 			if target.Here != nil {
@@ -77,11 +78,15 @@ later. Its sandbox and processes go on. /tmp and a kept home are not in it.`,
 			Long: `Replace a session's changes with a checkpoint's, and end its sandbox. What it has
 changed since is lost, unless another checkpoint has it. The real folder is not
 touched. NAME may be the id of a checkpoint of another of your sessions.`,
+			Example: "  supervisor workspace restore before-refactor",
 		}),
 		change(&cobra.Command{
 			Use: "fork [flags] NAME NEW_SESSION", Short: "Start another session from a checkpoint", Args: cobra.ExactArgs(2),
 			Example: "  supervisor workspace fork before-refactor plan-b\n  supervisor ask --session plan-b \"Try it with a queue\"",
 		}),
-		change(&cobra.Command{Use: "forget [flags] NAME", Short: "Remove a checkpoint", Args: cobra.ExactArgs(1)}),
+		change(&cobra.Command{
+			Use: "forget [flags] NAME", Short: "Remove a checkpoint", Args: cobra.ExactArgs(1),
+			Example: "  supervisor workspace forget before-refactor",
+		}),
 	}
 }
