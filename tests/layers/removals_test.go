@@ -109,7 +109,7 @@ var removals = []removal{
 	},
 	{
 		"Refusing private addresses",
-		[]patch{never("internal/egress", "!public(address) || slices.Contains(own, address)")},
+		[]patch{swap("internal/egress", "if barred {", "if barred && !OFF {")},
 		"tests/egress", "TestTheProcessResolvesNames", `the server was reached`,
 	},
 	{
