@@ -123,8 +123,9 @@ func (q *quota) fits(more int64) bool {
 }
 
 // measure returns the folder's size. Walking a large one is slow, so it takes
-// at most a twentieth of the time, unless the disk's free space has fallen by
-// enough to put the size above bound.
+// at most a twentieth of the time, or a hundredth while the folder is under half
+// of its limit, unless the disk's free space has fallen by enough to put the size
+// above bound.
 func (q *quota) measure(bound int64) int64 {
 	start, free := time.Now(), q.freeSpace()
 	estimate := q.size + max(q.free-free, 0)
@@ -140,10 +141,13 @@ func (q *quota) measure(bound int64) int64 {
 		size = max(size, estimate)
 	}
 	q.size, q.free = size, free
-	if took := time.Since(start); took > time.Millisecond {
-		q.due = start.Add(20 * took)
-	} else {
+	switch took := time.Since(start); {
+	case took <= time.Millisecond:
 		q.due = start
+	case size < q.limit/2:
+		q.due = start.Add(100 * took)
+	default:
+		q.due = start.Add(20 * took)
 	}
 	return size
 }
