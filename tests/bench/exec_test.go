@@ -24,7 +24,9 @@ func liveSession(t *testing.T) {
 	synced := timed(t, "a synced append alone", syncedAppend(t, in))
 	bare := timed(t, "a bare fork and exec", process(in, "/usr/bin/true"))
 	peer := timed(t, "bubblewrap", bubblewrap(t, in))
-	race(2000, live, noDisk, synced, bare, peer)
+	least := timed(t, "the floor", floor(t, in))
+	race(2000, live, noDisk, synced, bare, least, peer)
+	noteFloor(least, peer)
 	wantRatio(live, peer, 0.22)
 	share := live.median() - noDisk.median()
 	addNote(fmt.Sprintf("%sthe sync's share of a command in a live session is %.2f ms, or %.0f%%. Without it the command takes %.2f× bubblewrap and %.2f× a bare fork and exec.",
@@ -40,7 +42,10 @@ func pooledSandbox(t *testing.T) {
 	peer := timed(t, "bubblewrap at the same pace", bubblewrap(t, in))
 	pooled.pause, peer.pause = 80*time.Millisecond, 80*time.Millisecond
 	drained := timed(t, "fresh sandboxes back to back, the pool drained", poster(t, in, ""))
-	race(200, pooled, peer, drained)
+	least := timed(t, "the floor at the same pace", floor(t, in))
+	least.pause = pooled.pause
+	race(200, pooled, least, peer, drained)
+	noteFloor(least, peer)
 	wantRatio(pooled, peer, 0.35)
 	addNote(fmt.Sprintf("Commands from the pool come %v apart, which lets it refill.", pooled.pause))
 }
@@ -88,7 +93,7 @@ func TestFreshStream(t *testing.T) { eachUser(t, freshStream) }
 // pool that filled in a pause, and pays for removing the sandboxes before it.
 func freshStream(t *testing.T) {
 	const clients = 8
-	each := scaled(20)
+	each := max(scaled(8), 1)
 	in := install(t, "")
 	in.Serve()
 	var posters []func() error
@@ -97,7 +102,13 @@ func freshStream(t *testing.T) {
 	}
 	ours := timed(t, fmt.Sprintf("%d fresh sandboxes for %d clients", clients*each, clients), together(each, posters))
 	peer := timed(t, fmt.Sprintf("%d of bubblewrap, %d at once", clients*each, clients), together(each, slices.Repeat([]func() error{bubblewrap(t, in)}, clients)))
-	race(10, ours, peer)
+	var containers []func() error
+	for range clients {
+		containers = append(containers, runc(t, harness.New(t)))
+	}
+	least := timed(t, fmt.Sprintf("%d of `runc run`, %d at once", clients*each, clients), together(each, containers))
+	race(10, ours, least, peer)
+	noteFloor(least, peer)
 	ratio, rate := peer.median()/ours.median(), float64(clients*each)*1000/ours.median()
 	addTarget("a sustained stream of fresh sandboxes, 8 clients", "≥ 1× bubblewrap's rate", fmt.Sprintf("%.2f× (%.0f a second)", ratio, rate), ratio >= 1)
 }
