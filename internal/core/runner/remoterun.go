@@ -292,7 +292,9 @@ func (s *server) run(ctx context.Context, request runRequest, emit func(None) er
 		command.Programs = append(command.Programs, Program{Path: string(words[0]), Argv: convert[string](words[1:])})
 	}
 	if request.Checked {
-		command.Checker, pipes = remoteChecker{link.Open(pipes[1])}, pipes[1:]
+		line := link.Open(pipes[1])
+		defer line.Close() // and the sockets that it keeps for the next call
+		command.Checker, pipes = remoteChecker{line}, pipes[1:]
 	}
 	if len(pipes) > 1 {
 		command.Stdin = pipes[1]
