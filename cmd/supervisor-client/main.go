@@ -74,6 +74,7 @@ func (j job) run() int {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	a := j.args
+	cli.Chosen = cli.Session{Config: a.Config, Here: a.Here, Agent: a.Agent, Name: a.Session}
 	if j.here != nil {
 		if found := cli.FindToolchains(j.here); found != "" {
 			cli.Warn(found)

@@ -100,7 +100,7 @@ func run() int {
 	if code, ok := cli.QuietExit(ctx, err); ok {
 		return code
 	}
-	warn(inSameSession(cmd, err.Error()))
+	warn(err.Error())
 	if _, ok := cmd.Annotations[passesExitCode]; ok {
 		return core.ExitFailure
 	}

@@ -15,7 +15,8 @@ func addTargetFlags(cmd *cobra.Command, target *api.Target) {
 	cmd.Flags().StringVar(&target.Agent, "agent", "", "the agent's `NAME` (default \"default\")")
 	cmd.Flags().StringVar(&target.Session, "session", "", "the `NAME` of the session")
 	here := cmd.Flags().Bool("here", false, "work on the current folder: staged, at its own path, with your toolchains and a kept home")
-	cmd.PreRunE = func(*cobra.Command, []string) error {
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		cli.Chosen = cli.Session{Config: cmd.Flag("config").Value.String(), Here: *here, Agent: target.Agent, Name: target.Session}
 		if !*here {
 			return nil
 		}

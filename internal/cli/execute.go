@@ -76,7 +76,9 @@ func ReportResult(result outcome.Result) {
 	case outcome.StatusDetached:
 		Warn(fault.Join("detached; it goes on running", "supervisor attach "+result.ID))
 	case outcome.StatusDenied:
-		if cause, remedy := fault.Split(result.Reason); remedy == "" {
+		if cause, remedy := fault.Split(result.Reason); remedy == "" && Chosen.Here {
+			result.Reason = fault.Join(cause, "with --here, --preset NAME chooses the policy")
+		} else if remedy == "" {
 			result.Reason = fault.Join(cause, "see what is allowed with: supervisor policy show")
 		}
 		Warn("denied: " + result.Reason)

@@ -21,7 +21,7 @@ func Warn(message string) {
 	prefix := "supervisor: "
 	for line := range strings.SplitSeq(strings.TrimSpace(message), "\n") {
 		if strings.HasPrefix(line, "hint: ") {
-			prefix = ""
+			prefix, line = "", Chosen.addTo(line)
 		}
 		b.WriteString(prefix + escape.Text(line) + "\n")
 		prefix = "  "

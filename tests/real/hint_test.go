@@ -22,3 +22,12 @@ func TestHintsLeadToTheStageOfHere(t *testing.T) {
 	in.Write(project+"/file", "changed on the host\n")
 	runIn(in, project, "workspace", "apply", "--here", "--yes").WantError(t, "`supervisor workspace discard --here PATH`")
 }
+
+func TestHintsOfExecNameItsAgent(t *testing.T) {
+	in := harness.New(t)
+	in.Configure(harness.DefaultAgent + "[agents.other]\nworkspace = '$DIR/workspace'\npolicy = 'inspect'\n")
+	in.Serve()
+	for _, in.Binary = range []string{in.Binary, harness.Client(t)} {
+		wantIn(t, in.Run("exec", "--agent", "other", "--", "sleep", "1").WantCode(t, 126).Stderr, "supervisor policy show --agent other")
+	}
+}
