@@ -123,8 +123,8 @@ func (q *quota) fits(more int64) bool {
 }
 
 // measure returns the folder's size. Walking a large one is slow, so it takes
-// at most a twentieth of the time, or a hundredth while the folder is under half
-// of its limit, unless the disk's free space has fallen by enough to put the size
+// at most a twentieth of the time, and down to a hundredth while the folder is under
+// half of its limit, unless the disk's free space has fallen by enough to put the size
 // above bound.
 func (q *quota) measure(bound int64) int64 {
 	start, free := time.Now(), q.freeSpace()
@@ -141,11 +141,12 @@ func (q *quota) measure(bound int64) int64 {
 		size = max(size, estimate)
 	}
 	q.size, q.free = size, free
+	const longestRest = 5 * time.Second // a sparse file takes no free space
 	switch took := time.Since(start); {
 	case took <= time.Millisecond:
 		q.due = start
 	case size < q.limit/2:
-		q.due = start.Add(100 * took)
+		q.due = start.Add(max(20*took, min(100*took, longestRest)))
 	default:
 		q.due = start.Add(20 * took)
 	}
