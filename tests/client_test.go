@@ -253,4 +253,7 @@ func TestInstalledLayout(t *testing.T) {
 	harness.Check(t, os.Symlink(in.Mkdir("dotfiles/bin"), prefix+"/bin"))
 	install("add")
 	in.Exec("echo", "linked").Want(t, "linked\n")
+	profile, err := os.ReadFile(prefix + "/share/apparmor/extra-profiles/agent-supervisor")
+	harness.Check(t, err)
+	harness.WantAll(t, string(profile), `"`+in.Path("dotfiles/bin/supervisor")+`"`)
 }
