@@ -35,7 +35,9 @@ func TestWhatAGatewaySaysOfATaskIsBounded(t *testing.T) {
 	_, err = calls.End.Call(t.Context(), l.line, calls.For[calls.Ending]{Ticket: ticket, Body: calls.Ending{Outcome: calls.Outcome{Answer: "fine"}}})
 	l.check(err)
 
+	l.log.mu.Lock()
 	id := l.log.records[len(l.log.records)-1].Task
+	l.log.mu.Unlock()
 	for what, c := range map[string]struct {
 		want  int
 		match func(audit.Record) bool

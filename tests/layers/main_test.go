@@ -48,13 +48,13 @@ func documented(t *testing.T, first string) (rows table) {
 
 // wantDocumented names each cell in which the document differs, and then prints
 // the table to put there.
-func (got table) wantDocumented(t *testing.T) {
+func (rows table) wantDocumented(t *testing.T) {
 	t.Helper()
-	want := documented(t, got[0][0])
-	if slices.EqualFunc(got, want, slices.Equal) {
+	want := documented(t, rows[0][0])
+	if slices.EqualFunc(rows, want, slices.Equal) {
 		return
 	}
-	for _, row := range got {
+	for _, row := range rows {
 		theirs := want.row(row[0])
 		if len(theirs) != len(row) {
 			t.Errorf("%q has %d cells, and %d in the document", row[0], len(row), len(theirs))
@@ -62,16 +62,16 @@ func (got table) wantDocumented(t *testing.T) {
 		}
 		for i := range row {
 			if row[i] != theirs[i] {
-				t.Errorf("%q, under %q: got %q, and the document has %q", row[0], got[0][i], row[i], theirs[i])
+				t.Errorf("%q, under %q: got %q, and the document has %q", row[0], rows[0][i], row[i], theirs[i])
 			}
 		}
 	}
 	for _, row := range want {
-		if got.row(row[0]) == nil {
+		if rows.row(row[0]) == nil {
 			t.Errorf("%q is only in the document", row[0])
 		}
 	}
-	t.Errorf("if the change is meant, put this in %s:\n%s", document, got)
+	t.Errorf("if the change is meant, put this in %s:\n%s", document, rows)
 }
 
 func (rows table) row(name string) []string {
