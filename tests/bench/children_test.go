@@ -26,16 +26,21 @@ func checking(t *testing.T, checked bool, keys string) *harness.Install {
 
 func TestCheck(t *testing.T) {
 	const execs = 200
+	script := fmt.Sprintf("i=0; while [ $((i += 1)) -le %d ]; do /usr/bin/true || exit; done", execs)
 	loop := func(name string, in *harness.Install) *contender {
-		script := fmt.Sprintf("i=0; while [ $((i += 1)) -le %d ]; do /usr/bin/true || exit; done", execs)
 		return timed(t, fmt.Sprintf("%d children of a shell, %s", execs, name), process(in, in.Binary, "exec", "--", "sh", "-c", script))
 	}
 	checked, unchecked := loop("checked", checking(t, true, "")), loop("unchecked", checking(t, false, ""))
 	noDisk := loop("checked with the log in memory", checking(t, true, fmt.Sprintf("state_dir = %q\n", inMemory(t))))
-	race(30, checked, unchecked, noDisk)
+	in := harness.New(t)
+	bare := timed(t, "the same outside", process(in, "/bin/sh", "-c", script))
+	least := timed(t, "the same outside, under the floor of a check",
+		process(in, compile(t, checkFloorSource, in.Path("floor")), in.Path("floor.log"), fmt.Sprint(execs+1), "/bin/sh", "-c", script))
+	race(30, checked, unchecked, noDisk, bare, least)
 	cost := (checked.median() - unchecked.median()) / execs
 	addTarget("checking a child, with its record", "≤ 0.5 ms", fmt.Sprintf("%.2f ms", cost), cost <= 0.5)
-	addNote(fmt.Sprintf("With the log in memory, checking a child costs %.2f ms.", (noDisk.median()-unchecked.median())/execs))
+	addNote(fmt.Sprintf("With the log in memory, checking a child costs %.2f ms. The floor of a check, with its sync, is %.2f ms.",
+		(noDisk.median()-unchecked.median())/execs, (least.median()-bare.median())/execs))
 }
 
 // Autoconf and libtool start many small programs, so this is a hard case.

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os/exec"
 	"path/filepath"
 	"strconv"
@@ -51,15 +53,18 @@ env = "KEY"
 	s := in.Serve()
 
 	const first, second = "GODEBUG=http2client=0", "GODEBUG=http2client=1"
+	outside := func(version, address string, count int) []time.Duration {
+		cmd := exec.Command(fetch, strconv.Itoa(count), address)
+		cmd.Env = []string{"SSL_CERT_FILE=" + ca, version}
+		out, err := cmd.Output()
+		harness.Check(t, err)
+		return harness.JSONLines[time.Duration](t, string(out))
+	}
 	// The two take turns, so that a change in the machine's speed hits both alike.
 	measure := func(name, version, host, path string, rounds, count int) (proxied, direct *contender) {
 		proxied, direct = &contender{name: name + " through the proxy"}, &contender{name: name + " directly"}
 		for range rounds {
-			outside := exec.Command(fetch, strconv.Itoa(count), server.URL+path)
-			outside.Env = []string{"SSL_CERT_FILE=" + ca, version}
-			out, err := outside.Output()
-			harness.Check(t, err)
-			direct.times = append(direct.times, harness.JSONLines[time.Duration](t, string(out))...)
+			direct.times = append(direct.times, outside(version, server.URL+path, count)...)
 			inside := in.Run("exec", "--", "env", version, "SSL_CERT_DIR=/workspace", "/tools/fetch", strconv.Itoa(count), "https://"+host+path).WantCode(t, 0)
 			proxied.times = append(proxied.times, harness.JSONLines[time.Duration](t, inside.Stdout)...)
 		}
@@ -69,6 +74,16 @@ env = "KEY"
 	proxied, direct := measure("a small HTTPS request", first, "example.com", "/small", rounds, 40*rounds)
 	added := proxied.median() - direct.median()
 	addTarget("the proxy's added latency on a kept connection", "< 0.3 ms", fmt.Sprintf("%.2f ms", added), added < 0.3)
+	relay := httptest.NewTLSServer(&httputil.ReverseProxy{
+		Transport: server.Client().Transport,
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.SetURL(&url.URL{Scheme: "https", Host: server.Listener.Addr().String()})
+		},
+	})
+	defer relay.Close()
+	least := &contender{name: "a small HTTPS request through a bare reverse proxy", times: outside(first, relay.URL+"/small", 40*rounds*rounds)}
+	addTimes(least)
+	addNote(fmt.Sprintf("Go's reverse proxy alone, in the server's own process and with no rule or record, adds %.2f ms to a request.", least.median()-direct.median()))
 	measure("a small HTTP/2 request", second, "example.com", "/small", rounds, 20*rounds)
 	proxied, direct = measure("a small HTTPS request in a tunnel", first, "tunnel.example.com", "/small", rounds, 40*rounds)
 	addNote(fmt.Sprintf("In a tunnel, where nothing is read or recorded, the proxy adds %.2f ms to a request.", proxied.median()-direct.median()))

@@ -17,22 +17,30 @@ import (
 	"agent-supervisor/tests/internal/harness"
 )
 
-//go:embed testdata/floor.c
-var floorSource string
+var (
+	//go:embed testdata/floor.c
+	floorSource string
+	//go:embed testdata/check-floor.c
+	checkFloorSource string
+)
+
+func compile(t *testing.T, source, program string) string {
+	cc := exec.Command(harness.NeedProgram(t, "cc"), "-O2", "-xc", "-o", program, "-")
+	cc.Stdin = strings.NewReader(source)
+	if out, err := cc.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	return program
+}
 
 // floor returns a function that runs `true` through testdata/floor.c.
 func floor(t *testing.T, in *harness.Install) func() error {
-	compile := exec.Command(harness.NeedProgram(t, "cc"), "-O2", "-xc", "-o", in.Path("floor"), "-")
-	compile.Stdin = strings.NewReader(floorSource)
-	if out, err := compile.CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, out)
-	}
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	harness.Check(t, err)
 	near, far := os.NewFile(uintptr(pair[0]), "client"), os.NewFile(uintptr(pair[1]), "monitor")
 	conn, err := net.FileConn(near) // so that it waits as poster does
 	harness.Check(t, err)
-	server := exec.Command(in.Path("floor"), in.Path("floor.log"))
+	server := exec.Command(compile(t, floorSource, in.Path("floor")), in.Path("floor.log"))
 	server.Stdin = far
 	harness.Check(t, errors.Join(server.Start(), near.Close(), far.Close()))
 	t.Cleanup(func() { harness.Check(t, errors.Join(conn.Close(), server.Wait())) })
