@@ -14,6 +14,7 @@ type Session struct {
 
 // Chosen is this process's, set before anything is printed. Warn adds its flags to
 // the verbs in a hint: typed without them, a suggested discard would drop another stage.
+// So a name from a workspace belongs in the cause, where nothing is added to it.
 var Chosen Session
 
 func (s Session) addTo(hint string) string {

@@ -14,7 +14,7 @@ func (p *Pipeline) reserve(s *session, cfg *config.Config, agent *config.Agent) 
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		sessions, memory := p.reservedBy(cfg, owner)
-		const remedy = "; `supervisor session reset` ends one"
+		const remedy = "; find one with `supervisor session list`, and end it with `supervisor session reset ID`"
 		switch quota, key := person.Quota, "people."+person.Name+".quota."; {
 		case quota.Sessions > 0 && sessions >= quota.Sessions:
 			return &LimitError{key + "sessions", fmt.Sprintf("%s has reached the quota of %d sessions%s", person.Name, quota.Sessions, remedy)}

@@ -22,8 +22,8 @@ func (s *Stage) choose(changes []Change, paths []Path) (choice, error) {
 			p = Path(relative)
 		}
 		if given == "" || !changed[p] && p != top {
-			return nil, fault.Conflict.Of(fault.Errorf("%v has no staged change", given).
-				Hintf("give a path relative to %v, as supervisor workspace diff shows it", s.Workspace))
+			return nil, fault.Conflict.Of(fault.Errorf("%v has no staged change in %v", given, s.Workspace).
+				Hint("give a path relative to that folder, as supervisor workspace diff shows it"))
 		}
 		chosen[p] = true
 	}

@@ -46,8 +46,8 @@ func (s *Stage) Discard(ctx context.Context, options Options, announce Announce)
 			continue
 		}
 		if side(all.staged).find(c.Path.parent()).Type != Folder && !chosen.has(c.Path.parent()) {
-			return Outcome{}, fault.Conflict.Of(fault.Errorf("%v was deleted or moved with its folder", c.Path).
-				Hintf("discard the whole folder, %v", c.Path.parent()))
+			return Outcome{}, fault.Conflict.Of(fault.Errorf("%v was deleted or moved with its folder, %v", c.Path, c.Path.parent()).
+				Hint("discard that whole folder"))
 		}
 	}
 	outcome.Summary, outcome.Paths, outcome.Remaining = summarize(dropped), pathsOf(dropped), len(left)

@@ -66,8 +66,8 @@ func (s *Stage) abandon(t trees, j *journal) (err error) {
 		err = t.host.removeAll(j.scratch())
 	}
 	if err != nil {
-		return fault.Errorf("cannot roll back an unfinished %s: %w", j.Action, err).
-			Hintf("put that right and try again; leave %s in %v, which holds the files", j.scratch(), s.Workspace)
+		return fault.Errorf("cannot roll back an unfinished %s in %v: %w", j.Action, s.Workspace, err).
+			Hintf("put that right and try again; leave %s there, which holds the files", j.scratch())
 	}
 	s.stepped()
 	return s.remove(journalName)
