@@ -215,11 +215,12 @@ func TestInstalledLayout(t *testing.T) {
 		harness.Check(t, os.Symlink(source, filepath.Join(checkout, name)))
 	}
 	harness.Check(t, os.Symlink(filepath.Dir(harness.Client(t)), filepath.Join(checkout, "bin")))
-	install := func(action string) {
-		cmd := exec.Command("packaging/install", action, prefix, "")
+	script := func(args ...string) harness.Output {
+		cmd := exec.Command("packaging/install", args...)
 		cmd.Dir = checkout
-		in.StartCommand(cmd).Wait().WantCode(t, 0)
+		return in.StartCommand(cmd).Wait()
 	}
+	install := func(action string) { script(action, prefix, "").WantCode(t, 0) }
 	install("add")
 	in.Binary = prefix + "/bin/supervisor"
 	full := prefix + "/libexec/agent-supervisor/supervisor"
@@ -253,7 +254,21 @@ func TestInstalledLayout(t *testing.T) {
 	harness.Check(t, os.Symlink(in.Mkdir("dotfiles/bin"), prefix+"/bin"))
 	install("add")
 	in.Exec("echo", "linked").Want(t, "linked\n")
-	profile, err := os.ReadFile(prefix + "/share/apparmor/extra-profiles/agent-supervisor")
-	harness.Check(t, err)
-	harness.WantAll(t, string(profile), `"`+in.Path("dotfiles/bin/supervisor")+`"`)
+	wantProfile := func(root, program string) {
+		profile, err := os.ReadFile(root + "/share/apparmor/extra-profiles/agent-supervisor")
+		harness.Check(t, err)
+		harness.WantAll(t, string(profile), `"`+program+`"`)
+	}
+	wantProfile(prefix, in.Path("dotfiles/bin/supervisor"))
+
+	// A profile names where links lead, as seen from within DESTDIR.
+	harness.Check(t, os.Symlink(filepath.Base(in.Mkdir("real")), in.Path("link")))
+	script("add", "/link", in.Dir).WantCode(t, 0)
+	wantProfile(in.Path("real"), "/real/{bin,libexec/agent-supervisor}/supervisor")
+
+	harness.WantAll(t, script("add", "/", prefix).WantCode(t, 1).Stderr, "leads out of")
+	harness.WantAll(t, script("add", in.Path("a@b"), "").WantCode(t, 1).Stderr, "as a pattern")
+	if _, err := os.Lstat(in.Path("a@b")); !os.IsNotExist(err) {
+		t.Error("a refused installation left files")
+	}
 }
