@@ -16,6 +16,7 @@ import (
 	"os"
 	"os/exec"
 	"path"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -109,13 +110,15 @@ func traced(token string) string {
 	return fmt.Sprintf(": >~/%s; touch ~/%[1]s-child && ! mkdir ~/%[1]s-denied && echo %[1]s", token)
 }
 
-// printed notes the output of a script from traced.
+// printed notes the output of a script from traced. That must hold the token itself:
+// the refusal of a child, as on a full disk, names the child's.
 func (s *soak) printed(token, output string) error {
-	if !strings.Contains(output, token) {
+	if !slices.Contains(soakToken.FindAllString(output, -1), token) {
 		return fmt.Errorf("%s gave %q", token, output)
 	}
-	s.ran.Store(token, true)
-	s.ran.Store(token+"-child", true)
+	evidence := fmt.Sprintf("the output was %q", output)
+	s.ran.Store(token, evidence)
+	s.ran.Store(token+"-child", evidence)
 	return nil
 }
 
@@ -159,7 +162,7 @@ func (s *soak) applyJob() *job {
 		if _, err := s.exec("editor", "edit", "sh", "-ec", script); err != nil {
 			return err
 		}
-		s.ran.Store(token, true)
+		s.ran.Store(token, "it succeeded")
 		if err := workspace("apply", "--yes"); err != nil {
 			return err
 		}
@@ -175,7 +178,7 @@ func (s *soak) networkJob() (_ *job, address string) {
 	const grantLasts = time.Second
 	var reached sync.Map
 	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		s.ran.Store(path.Base(r.URL.Path), true)
+		s.ran.Store(path.Base(r.URL.Path), "it reached the site")
 		reached.Store(path.Base(r.URL.Path), true)
 		if _, _ = io.WriteString(w, "hello\n"); path.Dir(r.URL.Path) == "/endless" {
 			_ = http.NewResponseController(w).Flush()

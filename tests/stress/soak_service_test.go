@@ -86,7 +86,7 @@ type soak struct {
 
 	jobs         []*job
 	tokens       atomic.Int64
-	ran, applied sync.Map // by token
+	ran, applied sync.Map // by token; ran holds the evidence
 	kills        map[string]int
 	fills, jumps int
 }
@@ -158,7 +158,7 @@ func (s *soak) processes() map[string][]int {
 			role = "other"
 		}
 		if token := soakToken.Find(argv); token != nil && (name == "sh" || name == "curl") {
-			s.ran.Store(string(token), true)
+			s.ran.Store(string(token), "it was among the processes")
 		}
 		found[role] = append(found[role], pid)
 	}

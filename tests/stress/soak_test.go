@@ -207,7 +207,7 @@ func (s *soak) awaitEveryJob(jobs []*job) {
 func (s *soak) gatherTraces() {
 	_ = filepath.WalkDir(s.State+"/homes.v1", func(path string, d fs.DirEntry, err error) error {
 		if err == nil && soakToken.MatchString(d.Name()) {
-			s.ran.Store(d.Name(), true)
+			s.ran.Store(d.Name(), "it left its file")
 			_ = os.Remove(path) // or it is gathered again
 		}
 		return nil
@@ -242,9 +242,9 @@ func (s *soak) checkRecord() {
 			ends[r.ID]++
 		}
 	}
-	for token := range s.ran.Range {
+	for token, evidence := range s.ran.Range {
 		if seen++; !recorded[token.(string)] {
-			s.t.Errorf("%s ran without a record", token)
+			s.t.Errorf("%s ran without a record: %s", token, evidence)
 		}
 	}
 	for id, count := range ends {
