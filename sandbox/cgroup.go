@@ -7,11 +7,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	systemdbus "github.com/coreos/go-systemd/v22/dbus"
 	"github.com/godbus/dbus/v5"
 	"github.com/opencontainers/cgroups"
+	cgroupv1 "github.com/opencontainers/cgroups/fs"
 	"github.com/opencontainers/cgroups/manager"
 	"github.com/opencontainers/cgroups/systemd"
 	"golang.org/x/sys/unix"
@@ -57,6 +59,7 @@ func planCgroups() cgroupPlan {
 }
 
 func planV1() cgroupPlan {
+	primeV1()
 	own := func(controller string) (string, bool) {
 		dir, err := cgroups.GetOwnCgroupPath(controller)
 		return dir, err == nil && writable(dir)
@@ -76,6 +79,15 @@ func planV1() cgroupPlan {
 	}
 	return plan
 }
+
+// primeV1 sets no limit on no cgroup. The library fills a global the first time,
+// with no lock, and two sandboxes that start together would race for it.
+var primeV1 = sync.OnceFunc(func() {
+	none := &cgroups.Resources{SkipDevices: true}
+	if m, err := cgroupv1.NewManager(&cgroups.Cgroup{Resources: none}, map[string]string{}); err == nil {
+		_ = m.Set(none) // it has no file to write
+	}
+})
 
 // warmUp moves this process to where it already is. The first move between
 // version 1 cgroups waits some 10 ms for the kernel, and those soon after do not,
