@@ -16,8 +16,8 @@ export GOFLAGS += -trimpath
 
 # The slowest packages start first.
 PACKAGES = ./tests ./tests/workspace ./tests/real ./tests/channels ./sandbox ./...
-# The trusted core's packages that share memory between goroutines.
-CONCURRENT = ./sandbox/... ./audit ./internal/core/... ./internal/broker ./internal/link ./internal/worker
+# The packages of the trusted core and the proxy that share memory between goroutines.
+CONCURRENT = ./sandbox/... ./audit ./internal/core/... ./internal/broker ./internal/link ./internal/worker ./internal/egress/...
 # Go's test cache cannot see that the end-to-end tests depend on the binary.
 GOTEST = scripts/with-binary $(GO) test -count=1 -vet=off -v
 
@@ -38,7 +38,7 @@ test: build ## run the unit and end-to-end tests, and list those that skip (COVE
 cover: ## run those tests, and fail if they cover too little of the trusted core
 	$(MAKE) test COVER=1
 
-test-race: build ## run them under the race detector (RACE=short for the trusted core's unit tests)
+test-race: build ## run them under the race detector (RACE=short for the unit tests of the trusted core and the proxy)
 	@scripts/need test
 	scripts/test race -timeout 60m $(TESTFLAGS) $(if $(filter short,$(RACE)),$(CONCURRENT),$(PACKAGES))
 

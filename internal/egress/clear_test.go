@@ -21,7 +21,7 @@ type person struct {
 func (w *world) asking() *person {
 	policy := *w.policy.Load()
 	policy.asks = true
-	w.policy.Store(&policy)
+	defer w.policy.Store(&policy) // once there is someone to ask
 	p := &person{make(chan Held, 100), make(chan error, 100), make(chan struct{})}
 	w.permits.call = func(ctx context.Context, held Held, emit func(Standing) error) error {
 		p.asked <- held

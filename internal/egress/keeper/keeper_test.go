@@ -57,6 +57,12 @@ func newLiar(t *testing.T) *liar {
 	return l
 }
 
+func (l *liar) recorded() []audit.Record {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.records
+}
+
 // nowhere is a sandbox's network that grants whatever it is asked for.
 type nowhere struct{}
 
@@ -73,6 +79,8 @@ func (l *liar) open(t *testing.T, command *string) (id uint64, stop func()) {
 	socket, err := listener.(*net.TCPListener).File()
 	check(t, err)
 	stop, err = l.Serve(socket, nowhere{}, "default", func(core.Flow) (core.EgressCommand, bool) {
+		l.mu.Lock()
+		defer l.mu.Unlock()
 		id := *command
 		return core.EgressCommand{ID: id, Record: func(r audit.Record) error {
 			l.mu.Lock()
@@ -135,11 +143,13 @@ func TestALyingProcessIsRefused(t *testing.T) {
 	}
 
 	// A record that comes late is still that of the command which connected.
+	l.mu.Lock()
 	command = "next"
+	l.mu.Unlock()
 	_, err := egress.Accepted.Call(l.monitor, egress.Origin{Sandbox: mine})
 	check(t, err)
 	check(t, send(nil))
-	if r := l.records; len(r) != 1 || r[0].ID != "mine" || r[0].Event != audit.EventEgress || r[0].Layer != audit.LayerEgress {
+	if r := l.recorded(); len(r) != 1 || r[0].ID != "mine" || r[0].Event != audit.EventEgress || r[0].Layer != audit.LayerEgress {
 		t.Errorf("the log has %+v", r)
 	}
 }
@@ -153,8 +163,8 @@ func TestAFloodOfRecordsIsSlowed(t *testing.T) {
 		_, err := egress.Record.Call(l.monitor, egress.Report{Sandbox: id, Command: "c", Entry: egress.Entry{Outcome: egress.Failed}})
 		check(t, err)
 	}
-	if took := time.Since(began); took < (past-1)*time.Second/othersPerSecond || len(l.records) != othersBurst+past {
-		t.Errorf("%d records took only %v", len(l.records), took)
+	if took := time.Since(began); took < (past-1)*time.Second/othersPerSecond || len(l.recorded()) != othersBurst+past {
+		t.Errorf("%d records took only %v", len(l.recorded()), took)
 	}
 }
 
