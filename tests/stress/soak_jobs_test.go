@@ -16,7 +16,6 @@ import (
 	"os"
 	"os/exec"
 	"path"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -110,10 +109,10 @@ func traced(token string) string {
 	return fmt.Sprintf(": >~/%s; touch ~/%[1]s-child && ! mkdir ~/%[1]s-denied && echo %[1]s", token)
 }
 
-// printed notes the output of a script from traced. That must hold the token itself:
-// the refusal of a child, as on a full disk, names the child's.
+// printed notes the output of a script from traced. The token must end a line, as
+// echo prints it: a refusal or an error may quote it too, as on a full disk.
 func (s *soak) printed(token, output string) error {
-	if !slices.Contains(soakToken.FindAllString(output, -1), token) {
+	if !strings.Contains(strings.ReplaceAll(output, "\r", ""), token+"\n") {
 		return fmt.Errorf("%s gave %q", token, output)
 	}
 	evidence := fmt.Sprintf("the output was %q", output)
@@ -232,9 +231,6 @@ func (s *soak) taskJob() (_ *job, url string) {
 	})
 	return &job{name: "tasks", run: func(token string) error {
 		answer, err := s.verb("ask", "do "+token)
-		if err == nil && !strings.Contains(answer, token+"\n") {
-			return fmt.Errorf("the answer is %q", answer)
-		}
 		return errors.Join(err, s.printed(token, answer))
 	}}, model.URL
 }
@@ -296,7 +292,7 @@ func (s *soak) e2bJob() *job {
 		if !strings.Contains(reply, base64.StdEncoding.EncodeToString([]byte(token+"\n"))) {
 			return errors.Join(err, fmt.Errorf("the reply is %q", reply))
 		}
-		return errors.Join(s.printed(token, token), killErr)
+		return errors.Join(s.printed(token, token+"\n"), killErr)
 	}}
 }
 

@@ -12,6 +12,6 @@ for line in sys.stdin:
         with Sandbox.create(timeout=10) as box:
             box.files.write("job.sh", command)
             reply = box.commands.run(command).stdout
-        print("printed", repr(reply), flush=True)
-    except Exception as error:  # with no token, which would count as output
-        print("failed", repr(error).replace("soak-", ""), flush=True)
+        print("printed", *reply.split(), flush=True)
+    except Exception as error:
+        print("failed", repr(error), flush=True)
