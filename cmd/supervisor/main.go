@@ -16,6 +16,7 @@ import (
 	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/gateway"
 	"agent-supervisor/internal/monitor/privsep"
+	_ "agent-supervisor/internal/threads" // before the runtime starts any
 	"agent-supervisor/internal/worker"
 )
 
