@@ -85,7 +85,7 @@ var shapes = sync.OnceValue(func() []shape {
 // Text returns a text without the secrets that it seems to hold.
 func Text(text string) string {
 	const shortest = len("-pwd x")
-	if len(text) < shortest {
+	if len(text) < shortest || !mayHaveCue(text) {
 		return text
 	}
 	lower := strings.ToLower(text)

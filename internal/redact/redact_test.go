@@ -99,6 +99,29 @@ func FuzzText(f *testing.F) {
 	})
 }
 
+// The quick look lets through all that the plain search finds a cue in.
+func FuzzNoCueIsMissed(f *testing.F) {
+	for _, s := range shapes() {
+		for _, cue := range s.cues {
+			f.Add(cue)
+			f.Add("x " + strings.ToUpper(cue))
+			f.Add(cue[:1] + strings.ReplaceAll(cue, "k", "\u212a") + " x")
+		}
+	}
+	if mayHaveCue("gcc -c -o /workspace/src/list.o list") {
+		f.Error("an ordinary command is not ruled out")
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		for _, s := range shapes() {
+			for _, cue := range s.cues {
+				if strings.Contains(strings.ToLower(text), cue) && !mayHaveCue(text) {
+					t.Errorf("%q has %q", text, cue)
+				}
+			}
+		}
+	})
+}
+
 // Whatever the rest of a key looks like, its start goes.
 func FuzzNoKeyKeepsItsStart(f *testing.F) {
 	f.Add("a-eyJaaaaaaaa.bb.cc")
