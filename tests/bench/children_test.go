@@ -35,7 +35,7 @@ func TestCheck(t *testing.T) {
 	in := harness.New(t)
 	bare := timed(t, "the same outside", process(in, "/bin/sh", "-c", script))
 	least := timed(t, "the same outside, under the floor of a check",
-		process(in, compile(t, checkFloorSource, in.Path("floor")), in.Path("floor.log"), fmt.Sprint(execs+1), "/bin/sh", "-c", script))
+		process(in, compile(t, checkFloorSource, in.Path("floor")), in.Path("floor.log"), "/bin/sh", "-c", script))
 	race(30, checked, unchecked, noDisk, bare, least)
 	cost := (checked.median() - unchecked.median()) / execs
 	addTarget("checking a child, with its record", "≤ 0.5 ms", fmt.Sprintf("%.2f ms", cost), cost <= 0.5)
@@ -56,15 +56,18 @@ func TestCheckedBuild(t *testing.T) {
 	ours := timed(t, "configuring and building XZ Utils with checked children", process(in, in.Binary, "exec", "--", "sh", "-c", build))
 	plain := timed(t, "the same with children unchecked", process(unchecked, unchecked.Binary, "exec", "--", "sh", "-c", build))
 	peer := timed(t, "that build outside", process(outside, "/bin/sh", "-c", build))
+	least := timed(t, "that build outside, under the floor of a check",
+		process(outside, compile(t, checkFloorSource, outside.Path("floor")), outside.Path("floor.log"), "/bin/sh", "-c", build))
 	rounds := max(scaled(3), 1)
 	for range rounds {
-		for _, c := range []*contender{ours, plain, peer} {
+		for _, c := range []*contender{ours, plain, peer, least} {
 			start := time.Now()
 			c.run()
 			c.times = append(c.times, time.Since(start))
 		}
 	}
-	addTimes(ours, plain, peer)
+	addTimes(ours, plain, peer, least)
 	wantRatio(ours, peer, 1.15)
-	addNote(fmt.Sprintf("The build of XZ Utils starts %d programs.", strings.Count(in.Run("audit", "list", "--event", "started").Stdout, "↳")/rounds))
+	addNote(fmt.Sprintf("The build of XZ Utils starts %d programs. It takes %.2f× its time outside with children unchecked, and %.2f× under the floor of a check.",
+		strings.Count(in.Run("audit", "list", "--event", "started").Stdout, "↳")/rounds, plain.median()/peer.median(), least.median()/peer.median()))
 }
