@@ -90,7 +90,7 @@ func (c *checked) finish() {
 	c.work.dismiss()
 	g.mu.Lock()
 	for _, k := range c.children {
-		g.forget(k, EndUnknown)
+		c.ended(g.forget(k, EndUnknown))
 	}
 	g.mu.Unlock()
 	for _, never := range c.first {

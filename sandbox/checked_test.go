@@ -231,6 +231,55 @@ func TestWhatChangesDuringItsCheckIsKilled(t *testing.T) {
 	}
 }
 
+func TestWhatAThreadRewritesDuringItsCheckIsKilled(t *testing.T) {
+	if _, err := os.Stat("/usr/bin/python3"); err != nil {
+		t.Skip("this needs /usr/bin/python3")
+	}
+	s := start(t, Spec{CheckExecs: true})
+	run(t, s, newNotary().script("ln -s /usr/bin/echo /tmp/a; ln -s /usr/bin/echo /tmp/b"))
+	// The words lie in more pages than are kept, and the environment fills several.
+	const code = `from ctypes import *; import os, threading; os.dup2(1, 2)
+path, texts = create_string_buffer(b'/tmp/a'), [create_string_buffer(b'w', 4096) for _ in range(40)]
+words = (c_char_p * 44)(b'echo', b'ask', *[cast(text, c_char_p) for text in texts])
+env = (c_char_p * 2001)(*[b'V=1'] * 2000)
+print('up', flush=True)
+threading.Thread(target=CDLL(None).execve, args=(path, words, env)).start()
+exec(input()); print('changed', flush=True)`
+	for _, change := range []string{"pass", "texts[39][0] = b'x'", "texts[0][1] = b'x'", "words[42] = b''", "words[41] = None", "path[5] = b'b'"} {
+		n := newNotary()
+		k := talk(t, s, Command{Programs: []Program{program("python3", "-Sc", code)}, Checker: n})
+		<-n.asked
+		k.say(t, change)
+		k.hear(t)
+		n.answers <- true
+		out := k.hear(t)
+		k.wait(t)
+		if changed := change != "pass"; changed != (n.ends[2].How == EndChanged) || changed == (out == "ask"+strings.Repeat(" w", 40)) {
+			t.Errorf("%s: %q, %+v", change, out, n.ends)
+		}
+	}
+}
+
+// The gate answers a lone call itself, so another must take its place.
+func TestASlowCheckerHoldsOnlyItsCaller(t *testing.T) {
+	s := start(t, Spec{CheckExecs: true})
+	n := newNotary()
+	k := talk(t, s, n.script(`echo up; for _ in 1 2 3; do read; /usr/bin/echo confirm & read; /usr/bin/echo meanwhile; wait; done`))
+	for range 3 {
+		k.say(t, "")
+		<-n.asked
+		if k.say(t, ""); k.hear(t) != "meanwhile" {
+			t.Error("the rest of the command did not go on")
+		}
+		if n.answers <- true; k.hear(t) != "confirm" {
+			t.Error("the confirmed program did not run")
+		}
+	}
+	if result := k.wait(t); result.ExitCode != 0 || len(n.ends) != 7 {
+		t.Errorf("%+v, %+v", result, n.ends)
+	}
+}
+
 func TestNothingOfAProgramRunsUntilItIsConfirmed(t *testing.T) {
 	s := start(t, Spec{CheckExecs: true, Env: []string{"LD=" + loader(t)}})
 	for _, exec := range []string{"touch", "$LD /usr/bin/touch"} {

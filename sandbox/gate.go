@@ -30,6 +30,7 @@ type gate struct {
 	debug    bool // commands may trace one another
 	root     execs.Root
 	poller   *poller
+	post     post
 	held     atomic.Int64
 	renaming sync.Mutex
 	loading  chan struct{} // holds a token for each loader that is traced
@@ -52,10 +53,8 @@ func (g *gate) open() (err error) {
 	_ = unix.IoctlSetInt(g.listener, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
 	g.commands, g.children = map[uint32]*checked{}, map[int]*child{}
 	g.loading = make(chan struct{}, maxLoading)
-	g.s.users.Go(func() {
-		g.serve()
-		g.s.kill()
-	})
+	g.post.relieve = func() { g.s.users.Go(g.serve) }
+	g.post.relieve()
 	return nil
 }
 
@@ -67,7 +66,14 @@ func (g *gate) close() {
 	}
 }
 
+// serve kills the sandbox when it ends, unless it was relieved.
 func (g *gate) serve() {
+	held := g.post.take()
+	defer func() {
+		if held() {
+			g.s.kill()
+		}
+	}()
 	for {
 		ready, err := g.poller.wait()
 		if err != nil {
@@ -84,11 +90,14 @@ func (g *gate) serve() {
 					g.answer(&call)
 				}
 			}
+			if !held() { // the poller shows the next one the events that are left
+				return
+			}
 		}
 	}
 }
 
-// answer does at once what is quick, and leaves the rest to a goroutine.
+// answer is called by the holder of the post.
 func (g *gate) answer(call *wire.Call) {
 	tag := wire.TagOf(int(call.Pid))
 	g.mu.Lock()
@@ -115,15 +124,21 @@ func (g *gate) answer(call *wire.Call) {
 	}
 }
 
-// hold has answer called on a goroutine, unless too much is held already.
+// hold has answer called, unless too much is held already. Calls that come together
+// each get a goroutine, and so share a sync. So does a rename, which waits for init.
 func (g *gate) hold(c *checked, call *wire.Call, size int, answer func()) bool {
 	cost := int64(heldCost + size)
-	if g.held.Add(cost) > maxHeld {
+	held := g.held.Add(cost)
+	if held > maxHeld {
 		g.held.Add(-cost)
 		call.Fail(g.listener, unix.EAGAIN)
 		return false
 	}
-	c.work.Go(func() {
+	run := c.work.Go
+	if held == cost && call.IsExec() && !polls(g.listener, unix.POLLIN) {
+		run = g.post.do
+	}
+	run(func() {
 		defer g.held.Add(-cost)
 		answer()
 	})
@@ -168,7 +183,7 @@ func (g *gate) watchExit(c *checked, id, pid int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if former := c.children[pid]; former != nil {
-		g.forget(former, EndReplaced)
+		c.ended(g.forget(former, EndReplaced))
 	}
 	pidfd, err := unix.PidfdOpen(pid, 0)
 	if err == nil {
@@ -183,18 +198,29 @@ func (g *gate) watchExit(c *checked, id, pid int) {
 	g.children[pidfd], c.children[pid] = k, k
 }
 
+// noteExit is called by the holder of the post.
 func (g *gate) noteExit(pidfd int) {
 	g.mu.Lock()
-	defer g.mu.Unlock()
+	k := g.children[pidfd]
 	// The event may be of an earlier descriptor with that number.
-	if k := g.children[pidfd]; k != nil && polls(pidfd, unix.POLLIN) {
-		g.forget(k, EndUnknown)
+	if k == nil || !polls(pidfd, unix.POLLIN) {
+		g.mu.Unlock()
+		return
 	}
+	c, end := k.command, g.forget(k, EndUnknown)
+	c.reports.Add(1)
+	defer c.reports.Done()
+	g.mu.Unlock()
+	if g.held.Load() > 0 {
+		c.ended(end)
+		return
+	}
+	g.post.do(func() { c.checker.Ended(end) })
 }
 
-// forget reports a child's exit or, if its process lives, the given ending. The
-// caller holds mu.
-func (g *gate) forget(k *child, ifAlive Ending) {
+// forget returns a child's exit or, if its process lives, the given ending. The
+// caller holds mu, and must report it.
+func (g *gate) forget(k *child, ifAlive Ending) ExecEnd {
 	end := ExecEnd{ID: k.id, How: ifAlive}
 	if polls(k.pidfd, unix.POLLIN) {
 		end.How = EndUnknown
@@ -206,5 +232,5 @@ func (g *gate) forget(k *child, ifAlive Ending) {
 	delete(k.command.children, k.pid)
 	g.poller.remove(k.pidfd)
 	wire.Close(k.pidfd)
-	k.command.ended(end)
+	return end
 }

@@ -1,12 +1,11 @@
 package execs
 
 import (
-	"encoding/binary"
 	"errors"
 	"os"
 	"runtime"
+	"slices"
 	"strconv"
-	"strings"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -123,9 +122,8 @@ func (p *Plan) Prove(t Tracee) bool {
 		chain = chain[:len(chain)-1]
 	}
 	program, scripts := &chain[len(chain)-1], chain[:len(chain)-1]
-	words, _ := readFile(proc(t.Pid, "cmdline")) // what cannot be read differs
-	dir, _ := os.Readlink(proc(t.Pid, "cwd"))
-	if !program.is(proc(t.Pid, "exe")) || string(words) != strings.Join(program.Argv, "\x00")+"\x00" || dir != p.Dir || t.name() != p.name {
+	dir, _ := os.Readlink(proc(t.Pid, "cwd")) // what cannot be read differs
+	if !program.is(proc(t.Pid, "exe")) || dir != p.Dir || !t.wasGiven(p.name, program.Argv) {
 		return false
 	}
 	// An interpreter opens its script later, so this much is all that can be done.
@@ -147,18 +145,52 @@ func (l *Link) is(link string) bool {
 		now.Dev == l.stat.Dev && now.Ino == l.stat.Ino && now.Ctim == l.stat.Ctim && now.Size == l.stat.Size
 }
 
-// name returns the path that was executed, by which some programs tell which of
-// several to be.
-func (t Tracee) name() string {
-	const atExecFn = 31
-	vector, _ := readFile(proc(t.Pid, "auxv"))
-	for ; len(vector) >= 2*pointerSize; vector = vector[2*pointerSize:] {
-		if binary.NativeEndian.Uint64(vector) == atExecFn {
-			name, _ := (&memory{pid: t.Pid}).string(binary.NativeEndian.Uint64(vector[pointerSize:]), 2*unix.PathMax)
-			return name
+// A stop is the kernel's struct ptrace_syscall_info. Its last two fields are those of a call's entry.
+type stop struct {
+	op     uint8
+	_      [15]byte
+	stack  uint64
+	number uint64
+	args   [6]uint64
+}
+
+// stopOf returns zero if the tracee is dead.
+func stopOf(pid int) (s stop) {
+	_, _, _ = unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_GET_SYSCALL_INFO, uintptr(pid), unsafe.Sizeof(s), uintptr(unsafe.Pointer(&s)), 0, 0)
+	return s
+}
+
+// wasGiven reports whether the program will find these words on its stack, and this
+// path as the one that was executed, by which some tell which of several to be. The ELF
+// ABI puts there the number of words, their table, the environment's, and then pairs.
+func (t Tracee) wasGiven(name string, argv []string) bool {
+	const atEnd, atExecFn = 0, 31
+	m, at := memoryOf(t.Pid), stopOf(t.Pid).stack
+	defer m.close()
+	next := func() uint64 {
+		value, errno := m.pointer(at)
+		if errno == 0 { // or all that follows is 0 too
+			at += pointerSize
+		}
+		return value
+	}
+	if next() != uint64(len(argv)) {
+		return false
+	}
+	if words, errno := m.words(at); errno != 0 || !slices.Equal(words, argv) {
+		return false
+	}
+	at += uint64(len(argv)+1) * pointerSize
+	for variable := next(); variable != 0; {
+		variable = next()
+	}
+	for key, value := next(), next(); key != atEnd; key, value = next(), next() {
+		if key == atExecFn {
+			given, errno := m.string(value, 2*unix.PathMax)
+			return errno == 0 && given == name
 		}
 	}
-	return ""
+	return false
 }
 
 // loads runs an ELF loader up to the first code that it maps from a file, and
@@ -172,13 +204,7 @@ func (t Tracee) loads(program *Link) bool {
 		if pid == 0 {
 			return false
 		}
-		var call struct { // the kernel's struct ptrace_syscall_info, at a call's entry
-			op     uint8
-			_      [23]byte
-			number uint64
-			args   [6]uint64
-		}
-		_, _, _ = unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_GET_SYSCALL_INFO, uintptr(pid), unsafe.Sizeof(call), uintptr(unsafe.Pointer(&call)), 0, 0)
+		call := stopOf(pid)
 		switch signal = pendingSignal(status); {
 		case call.op != unix.PTRACE_SYSCALL_INFO_ENTRY:
 		case call.number == unix.SYS_EXIT_GROUP:
