@@ -1,6 +1,7 @@
 package link
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/binary"
 	"encoding/json"
@@ -50,7 +51,7 @@ type conn struct {
 	// held is the line's, on the side that serves the call.
 	held *atomic.Int64
 	// trusted is set on a worker's side of a Quick call, where no files arrive.
-	trusted *nowait.Reader
+	trusted *bufio.Reader
 }
 
 func (c *conn) send(data []byte, files ...*os.File) error {

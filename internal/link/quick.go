@@ -1,6 +1,7 @@
 package link
 
 import (
+	"bufio"
 	"context"
 	"sync"
 
@@ -41,7 +42,7 @@ func (m method) callQuick(line *Line, in, out body) (err error) {
 		}
 		_, takesFiles := out.(carrier)
 		if raw, err := c.file.SyscallConn(); err == nil && !takesFiles {
-			c.trusted = &nowait.Reader{Socket: raw}
+			c.trusted = bufio.NewReaderSize(&nowait.Reader{Socket: raw}, 256)
 		}
 	}
 	if err = sendFrame(c, kindRequest, in, m.limit()); err == nil {
