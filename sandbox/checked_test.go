@@ -280,6 +280,29 @@ func TestASlowCheckerHoldsOnlyItsCaller(t *testing.T) {
 	}
 }
 
+// A stalled notary hears of no end until it is released.
+type stalled struct {
+	*notary
+	release chan struct{}
+}
+
+func (s stalled) Ended(end ExecEnd) {
+	<-s.release
+	s.notary.Ended(end)
+}
+
+func TestASlowReportHoldsNoProgram(t *testing.T) {
+	s := start(t, Spec{CheckExecs: true})
+	n := stalled{newNotary(), make(chan struct{})}
+	cmd := n.script(`for _ in {1..20}; do /usr/bin/true; done; echo up; read`)
+	cmd.Checker = n
+	k := talk(t, s, cmd)
+	close(n.release)
+	if k.say(t, ""); k.wait(t).ExitCode != 0 || len(n.ends) != 21 {
+		t.Errorf("got %+v", n.ends)
+	}
+}
+
 func TestNothingOfAProgramRunsUntilItIsConfirmed(t *testing.T) {
 	s := start(t, Spec{CheckExecs: true, Env: []string{"LD=" + loader(t)}})
 	for _, exec := range []string{"touch", "$LD /usr/bin/touch"} {

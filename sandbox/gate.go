@@ -211,7 +211,9 @@ func (g *gate) noteExit(pidfd int) {
 	c.reports.Add(1)
 	defer c.reports.Done()
 	g.mu.Unlock()
-	if g.held.Load() > 0 {
+	// While it counts as held, a slow log leaves all further work to the crews.
+	defer g.held.Add(-1)
+	if g.held.Add(1) > 1 {
 		c.ended(end)
 		return
 	}

@@ -40,13 +40,16 @@ __attribute__((constructor)) static void before_go(void)
 		return;
 	}
 	set_slice(short_slice);
-	own_slack = prctl(PR_GET_TIMERSLACK);
+	// Seccomp denies a worker prctl, so the threads that its sysmon makes would keep the slack.
+	if (getenv("_AGENT_SUPERVISOR_WORKER") == NULL)
+		own_slack = prctl(PR_GET_TIMERSLACK);
 }
 
 int __real_pthread_create(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
 
 // The first thread that Go makes is sysmon. While any goroutine runs or is in a system
-// call, that wakes every 20 µs, often on the same core. Timer slack spaces this out.
+// call, that wakes every 20 µs, often on the same core. Timer slack spaces this out. The
+// price: while as many calls block as there are cores, other goroutines wait up to 2 ms.
 // All others keep ours, even those that sysmon makes: their sleeps delay real work.
 int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attr, void *(*start)(void *), void *argument)
 {

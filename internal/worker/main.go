@@ -16,7 +16,7 @@ import (
 
 const (
 	selfExe      = "/proc/self/exe"
-	roleVariable = "_AGENT_SUPERVISOR_WORKER"
+	roleVariable = "_AGENT_SUPERVISOR_WORKER" // internal/threads reads it too
 	// lockedVariable is set once Landlock holds.
 	lockedVariable = "_AGENT_SUPERVISOR_LOCKED"
 	lineFD         = 3

@@ -85,6 +85,12 @@ func (m *memory) string(address uint64, limit int) (string, unix.Errno) {
 	}
 }
 
+// has reports whether that is the string at an address.
+func (m *memory) has(address uint64, text string) bool {
+	found, errno := m.string(address, len(text)+1)
+	return errno == 0 && found == text
+}
+
 // words reads a table of strings that ends in a null pointer.
 func (m *memory) words(table uint64) (words []string, _ unix.Errno) {
 	for room := maxWords; ; table += pointerSize {

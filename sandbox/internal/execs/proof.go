@@ -177,17 +177,15 @@ func (t Tracee) wasGiven(name string, argv []string) bool {
 	if next() != uint64(len(argv)) {
 		return false
 	}
-	if words, errno := m.words(at); errno != 0 || !slices.Equal(words, argv) {
+	if slices.ContainsFunc(argv, func(word string) bool { return !m.has(next(), word) }) || next() != 0 {
 		return false
 	}
-	at += uint64(len(argv)+1) * pointerSize
 	for variable := next(); variable != 0; {
 		variable = next()
 	}
 	for key, value := next(), next(); key != atEnd; key, value = next(), next() {
 		if key == atExecFn {
-			given, errno := m.string(value, 2*unix.PathMax)
-			return errno == 0 && given == name
+			return m.has(value, name)
 		}
 	}
 	return false

@@ -24,7 +24,7 @@ import (
 	"agent-supervisor/sandbox/internal/wire"
 )
 
-// roleVariable is also read by early.c.
+// roleVariable is also read by early.c, and by internal/threads.
 const roleVariable = "_AGENT_SUPERVISOR_ROLE"
 
 // Env is the environment that makes this binary a sandbox's init, and a small
