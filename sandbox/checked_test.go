@@ -294,12 +294,20 @@ func (s stalled) Ended(end ExecEnd) {
 func TestASlowReportHoldsNoProgram(t *testing.T) {
 	s := start(t, Spec{CheckExecs: true})
 	n := stalled{newNotary(), make(chan struct{})}
-	cmd := n.script(`for _ in {1..20}; do /usr/bin/true; done; echo up; read`)
+	release := sync.OnceFunc(func() { close(n.release) })
+	defer release()
+	cmd := n.script(`for _ in {1..20}; do /usr/bin/true; read -t 0.01; done; echo up; read`)
 	cmd.Checker = n
 	k := talk(t, s, cmd)
-	close(n.release)
+	release()
 	if k.say(t, ""); k.wait(t).ExitCode != 0 || len(n.ends) != 21 {
 		t.Errorf("got %+v", n.ends)
+	}
+	s.gate.post.mu.Lock()
+	defer s.gate.post.mu.Unlock()
+	// The first stalled report is relieved, and on a slow machine the checks before it.
+	if reliefs := s.gate.post.reliefs; reliefs > 10 {
+		t.Errorf("the gate was held up %d times", reliefs)
 	}
 }
 

@@ -211,9 +211,9 @@ func (g *gate) noteExit(pidfd int) {
 	c.reports.Add(1)
 	defer c.reports.Done()
 	g.mu.Unlock()
-	// While it counts as held, a slow log leaves all further work to the crews.
+	// While a slow report counts as held, all further work goes to the crews.
 	defer g.held.Add(-1)
-	if g.held.Add(1) > 1 {
+	if g.held.Add(1) > 1 || polls(g.listener, unix.POLLIN) {
 		c.ended(end)
 		return
 	}

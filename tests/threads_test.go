@@ -49,7 +49,7 @@ func TestOnlyTheSupervisorAsksForShortSlices(t *testing.T) {
 func TestOnlyTheMonitorsSysmonHasSlack(t *testing.T) {
 	t.Parallel()
 	if _, err := os.ReadFile(fmt.Sprintf("/proc/%d/timerslack_ns", os.Getppid())); err != nil || harness.ProcField(os.Getpid(), "io", "syscw") == "" {
-		t.Skip("this needs CAP_SYS_NICE, and a kernel that counts a thread's writes")
+		harness.Missing(t, "CAP_SYS_NICE, and a kernel that counts a thread's writes")
 	}
 	withSlack := func(pid int) (threads []int) {
 		for _, thread := range threadsOf(t, pid) {
@@ -72,6 +72,7 @@ func TestOnlyTheMonitorsSysmonHasSlack(t *testing.T) {
 		writes, _ := strconv.Atoi(harness.ProcField(threads[0], fmt.Sprintf("task/%d/io", threads[0]), "syscw"))
 		return writes > 1000
 	})
+	harness.WaitFor(t, "the egress process to be confined", func() bool { return harness.ProcField(s.Worker("egress"), "status", "Seccomp") == "2" })
 	if threads := withSlack(s.Worker("egress")); threads != nil {
 		t.Errorf("a worker's threads have slack: %v", threads)
 	}

@@ -167,9 +167,10 @@ func (t Tracee) wasGiven(name string, argv []string) bool {
 	const atEnd, atExecFn = 0, 31
 	m, at := memoryOf(t.Pid), stopOf(t.Pid).stack
 	defer m.close()
-	next := func() uint64 {
-		value, errno := m.pointer(at)
-		if errno == 0 { // or all that follows is 0 too
+	var failed unix.Errno
+	next := func() (value uint64) { // 0 from the first failure on
+		if failed == 0 {
+			value, failed = m.pointer(at)
 			at += pointerSize
 		}
 		return value
