@@ -47,8 +47,8 @@ func TestCheckedBuild(t *testing.T) {
 }
 
 func (b build) measure(t *testing.T) {
-	in, outside := checking(t, true, ""), harness.New(t)
-	fetch := exec.Command("sh", "-ec", b.fetch+"\n"+`for dir; do cp source.tar "$dir"; done`, "sh", in.Workspace, outside.Workspace)
+	in, outside, floor := checking(t, true, ""), harness.New(t), harness.New(t)
+	fetch := exec.Command("sh", "-ec", b.fetch+"\n"+`for dir; do cp source.tar "$dir"; done`, "sh", in.Workspace, outside.Workspace, floor.Workspace)
 	fetch.Dir = t.TempDir()
 	if out, err := fetch.CombinedOutput(); err != nil {
 		harness.Missing(t, fmt.Sprintf("the source of %s, from a package registry (%v: %s)", b.name, err, out))
@@ -58,7 +58,7 @@ func (b build) measure(t *testing.T) {
 		return &builder{contender{name: b.name + ", " + name, times: make([]time.Duration, rounds)}, place, shell}
 	}
 	ours, peer := enter("built with checked children", in, in.Binary, "exec", "--", "sh"), enter("built outside", outside, "/bin/sh")
-	least := enter("built under the floor of a check", outside, compile(t, checkFloorSource, outside.Path("floor")), outside.Path("floor.log"), "/bin/sh")
+	least := enter("built under the floor of a check", floor, compile(t, checkFloorSource, floor.Path("floor")), floor.Path("floor.log"), "/bin/sh")
 	order := []*builder{ours, peer, least}
 	for round := range rounds {
 		for _, step := range b.steps {
