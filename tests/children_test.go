@@ -1,9 +1,11 @@
 package tests
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -30,10 +32,13 @@ func checkChildren(in *harness.Install, policy string, timeout time.Duration) {
 	in.Configure(strings.Replace(harness.DefaultAgent, "allow-all", "checked", 1) + fmt.Sprintf("limits = { timeout = %q }\n", harness.Scale(timeout)))
 }
 
+// RACED sets the least number of execs, over all ways of racing.
 func TestIsolationRacedExecs(t *testing.T) {
+	count, err := strconv.Atoi(cmp.Or(os.Getenv("RACED"), "0"))
+	harness.Check(t, err)
 	harness.Everywhere(t, func(t *testing.T, in *harness.Install) {
 		for _, how := range isolation.Races {
-			r := isolation.Race(t, in, how, 40)
+			r := isolation.Race(t, in, how, max(count/len(isolation.Races), 40))
 			if t.Logf("%s: %+v", how, r); r.Through > 0 {
 				t.Errorf("%s: a denied program ran", how)
 			}
