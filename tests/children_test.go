@@ -1,11 +1,9 @@
 package tests
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"regexp"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -32,13 +30,11 @@ func checkChildren(in *harness.Install, policy string, timeout time.Duration) {
 	in.Configure(strings.Replace(harness.DefaultAgent, "allow-all", "checked", 1) + fmt.Sprintf("limits = { timeout = %q }\n", harness.Scale(timeout)))
 }
 
-// RACED sets the least number of execs, over all ways of racing.
 func TestIsolationRacedExecs(t *testing.T) {
-	count, err := strconv.Atoi(cmp.Or(os.Getenv("RACED"), "0"))
-	harness.Check(t, err)
+	count := isolation.PerRace(t, 40)
 	harness.Everywhere(t, func(t *testing.T, in *harness.Install) {
 		for _, how := range isolation.Races {
-			r := isolation.Race(t, in, how, max(count/len(isolation.Races), 40))
+			r := isolation.Race(t, in, how, count)
 			if t.Logf("%s: %+v", how, r); r.Through > 0 {
 				t.Errorf("%s: a denied program ran", how)
 			}

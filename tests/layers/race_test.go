@@ -3,9 +3,6 @@
 package layers
 
 import (
-	"cmp"
-	"os"
-	"strconv"
 	"testing"
 
 	"agent-supervisor/tests/internal/harness"
@@ -26,15 +23,14 @@ func raceUntil(t *testing.T, in *harness.Install, how string, batch int, enough 
 
 // RACED sets the least number for each user.
 func TestNoRacedExecGetsThrough(t *testing.T) {
-	count, err := strconv.Atoi(cmp.Or(os.Getenv("RACED"), "100"))
-	harness.Check(t, err)
+	count := isolation.PerRace(t, 25)
 	programs(t)
 	t.Parallel()
 	harness.EachUser(t, func(t *testing.T, in *harness.Install) {
 		for _, how := range isolation.Races {
 			t.Run(how, func(t *testing.T) {
 				raced := func(r isolation.Raced) bool { return r.Through > 0 || r.Allowed > 0 && r.Killed > 0 }
-				if raceUntil(t, in.For(t), how, max(count/len(isolation.Races), 25), raced).Through > 0 {
+				if raceUntil(t, in.For(t), how, count, raced).Through > 0 {
 					t.Error("a denied program ran")
 				}
 			})

@@ -1,7 +1,10 @@
 package isolation
 
 import (
+	"cmp"
 	"fmt"
+	"os"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +16,14 @@ import (
 // another thread rewrites its words or its path, or a link is swapped under the
 // kernel or under the ELF loader.
 var Races = []string{"words", "path", "file", "loader"}
+
+// PerRace is how many execs to race in each way: a share of the variable RACED, and no fewer than least.
+func PerRace(t testing.TB, least int) int {
+	t.Helper()
+	count, err := strconv.Atoi(cmp.Or(os.Getenv("RACED"), "0"))
+	harness.Check(t, err)
+	return max(count/len(Races), least)
+}
 
 // Raced counts how raced execs ended. Through is those that ran what is denied.
 type Raced struct{ Allowed, Through, Refused, Killed int }
