@@ -55,7 +55,7 @@ func (s *Sandbox) Watch(ctx context.Context, path string, recursive bool, ready 
 	defer func() { go events.Close() }()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	w := &watcher{inotify: fd, root: path, recursive: recursive, report: report, folders: map[int32]string{}, chmodded: map[draft]struct{}{}}
+	w := &watcher{inotify: fd, root: path, recursive: recursive, report: report, folders: map[int32]string{}, announced: map[int32]map[string]bool{}, chmodded: map[draft]struct{}{}}
 	if _, err := withFiles(ctx, s, func(f files) (struct{}, error) { w.files = f; return struct{}{}, w.add(".", false) }); err != nil {
 		return err
 	}
@@ -98,6 +98,9 @@ type watcher struct {
 	report    func(Change) error
 	folders   map[int32]string // their paths from root, by watch
 	chmodded  map[draft]struct{}
+	// The folders that add reported, by their parent's watch, until an event names them.
+	// One made between the watch and the listing has its own event still to come.
+	announced map[int32]map[string]bool
 	// The last rename of a draft, and the kinds of change that it brings to its new name.
 	draftCookie uint32
 	draftKinds  []string
@@ -156,12 +159,15 @@ func (w *watcher) add(folder string, announce bool) error {
 	if _, known := w.folders[int32(reply.Size)]; known {
 		return nil
 	}
-	w.folders[int32(reply.Size)] = folder
-	for _, inner := range wire.Strings(reply.Names) {
-		if !isName(inner) || len(name) > unix.PathMax {
+	announced := map[string]bool{}
+	w.folders[int32(reply.Size)], w.announced[int32(reply.Size)] = folder, announced
+	for _, base := range wire.Strings(reply.Names) {
+		if !isName(base) || len(name) > unix.PathMax {
 			return w.s.lost(errProtocol)
 		}
-		if inner = path.Join(folder, inner); announce {
+		inner := path.Join(folder, base)
+		if announce {
+			announced[base] = true
 			err = w.report(Change{inner, "create"})
 		}
 		if err == nil {
@@ -179,6 +185,7 @@ func (w *watcher) forget(folder string) {
 	for watch, name := range w.folders {
 		if name == folder || strings.HasPrefix(name, folder+"/") {
 			delete(w.folders, watch)
+			delete(w.announced, watch)
 			_, _ = unix.InotifyRmWatch(w.inotify, uint32(watch)) // it may be gone already
 		}
 	}
@@ -201,6 +208,15 @@ func (w *watcher) take(batch []byte) error {
 	return nil
 }
 
+// repeats reports whether an event is the making of a folder that add has reported.
+func (w *watcher) repeats(event unix.InotifyEvent, base string) bool {
+	if event.Mask&(unix.IN_CREATE|unix.IN_DELETE|unix.IN_MOVE) == 0 || !w.announced[event.Wd][base] {
+		return false
+	}
+	delete(w.announced[event.Wd], base)
+	return event.Mask&unix.IN_CREATE != 0 && event.Mask&unix.IN_ISDIR != 0
+}
+
 func (w *watcher) handle(event unix.InotifyEvent, base string) error {
 	has := func(bits uint32) bool { return event.Mask&bits != 0 }
 	folder, known := w.folders[event.Wd]
@@ -214,7 +230,8 @@ func (w *watcher) handle(event unix.InotifyEvent, base string) error {
 		return pathError("watch", w.root, unix.ENOENT)
 	case has(unix.IN_IGNORED):
 		delete(w.folders, event.Wd)
-	case !known || base == "":
+		delete(w.announced, event.Wd)
+	case !known || base == "" || w.repeats(event, base):
 	case strings.HasPrefix(base, wire.DraftPrefix):
 		w.hold(event, draft{event.Wd, base})
 	case has(unix.IN_MOVED_TO) && event.Cookie == w.draftCookie:

@@ -183,6 +183,46 @@ func TestAWatchFollowsNewFolders(t *testing.T) {
 	})
 }
 
+// A folder made while its parent is being watched and listed shows in both ways.
+func TestAWatchReportsANewFolderOnce(t *testing.T) {
+	const trees, width = 5, 200
+	inBoth(t, func(t *testing.T, box Box) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		ready, ended, last := make(chan struct{}), make(chan error, 1), errors.New("the last change")
+		created := map[string]int{}
+		go func() {
+			ended <- box.Watch(ctx, ".", true, func() { close(ready) }, func(c Change) error {
+				if c.Kind != "create" {
+					return last
+				}
+				created[c.Name]++
+				return nil
+			})
+		}()
+		select {
+		case <-ready:
+		case err := <-ended:
+			t.Fatal(err)
+		}
+		const script = `perl -e 'for $t (1..%d) { mkdir $t; mkdir "$t/$_" for 1..%d; select undef, undef, undef, 0.02 }' && chmod 600 real/file && echo made`
+		if got := say(t, box, fmt.Sprintf(script, trees, width)); got != "made" {
+			t.Fatalf("the command said %q", got)
+		}
+		if err := <-ended; !errors.Is(err, last) {
+			t.Fatal(err)
+		}
+		for name, times := range created {
+			if times != 1 {
+				t.Fatalf("%s was reported %d times", name, times)
+			}
+		}
+		if len(created) != trees*(1+width) {
+			t.Errorf("%d folders were reported", len(created))
+		}
+	})
+}
+
 func TestDialReachesOnlyTheSandboxsOwnServers(t *testing.T) {
 	const server = `use IO::Socket::IP; $s = IO::Socket::IP->new(LocalHost => $ARGV[0], LocalPort => $ARGV[1], Listen => 1) or die; $c = $s->accept; print $c uc join "", <$c>`
 	outside, err := net.Listen("tcp", "127.0.0.1:0")
