@@ -55,7 +55,7 @@ func (s *Sandbox) Watch(ctx context.Context, path string, recursive bool, ready 
 	defer func() { go events.Close() }()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	w := &watcher{inotify: fd, root: path, recursive: recursive, report: report, folders: map[int32]string{}, announced: map[int32]map[string]bool{}, chmodded: map[draft]struct{}{}}
+	w := &watcher{inotify: fd, root: path, recursive: recursive, report: report, folders: map[int32]string{}, announced: map[watchedName]bool{}, chmodded: map[watchedName]struct{}{}}
 	if _, err := withFiles(ctx, s, func(f files) (struct{}, error) { w.files = f; return struct{}{}, w.add(".", false) }); err != nil {
 		return err
 	}
@@ -97,23 +97,23 @@ type watcher struct {
 	recursive bool
 	report    func(Change) error
 	folders   map[int32]string // their paths from root, by watch
-	chmodded  map[draft]struct{}
-	// The folders that add reported, by their parent's watch, until an event names them.
+	chmodded  map[watchedName]struct{}
+	// The folders that add reported, until an event names them.
 	// One made between the watch and the listing has its own event still to come.
-	announced map[int32]map[string]bool
+	announced map[watchedName]bool
 	// The last rename of a draft, and the kinds of change that it brings to its new name.
 	draftCookie uint32
 	draftKinds  []string
 }
 
-// A draft is an upload in progress, by its folder's watch and its name there.
-type draft struct {
+// A watchedName is a name in a watched folder.
+type watchedName struct {
 	watch int32
 	base  string
 }
 
-// hold keeps what happens to a draft, to be reported of the file that it becomes.
-func (w *watcher) hold(event unix.InotifyEvent, d draft) {
+// hold keeps what happens to a draft, which is an upload in progress, to be reported of the file that it becomes.
+func (w *watcher) hold(event unix.InotifyEvent, d watchedName) {
 	switch {
 	case event.Mask&unix.IN_ATTRIB != 0 && len(w.chmodded) < maxDrafts:
 		w.chmodded[d] = struct{}{}
@@ -159,15 +159,17 @@ func (w *watcher) add(folder string, announce bool) error {
 	if _, known := w.folders[int32(reply.Size)]; known {
 		return nil
 	}
-	announced := map[string]bool{}
-	w.folders[int32(reply.Size)], w.announced[int32(reply.Size)] = folder, announced
+	w.folders[int32(reply.Size)] = folder
 	for _, base := range wire.Strings(reply.Names) {
 		if !isName(base) || len(name) > unix.PathMax {
 			return w.s.lost(errProtocol)
 		}
 		inner := path.Join(folder, base)
 		if announce {
-			announced[base] = true
+			if len(w.announced) >= maxWatched {
+				clear(w.announced) // at worst, one is reported twice
+			}
+			w.announced[watchedName{int32(reply.Size), base}] = true
 			err = w.report(Change{inner, "create"})
 		}
 		if err == nil {
@@ -185,7 +187,6 @@ func (w *watcher) forget(folder string) {
 	for watch, name := range w.folders {
 		if name == folder || strings.HasPrefix(name, folder+"/") {
 			delete(w.folders, watch)
-			delete(w.announced, watch)
 			_, _ = unix.InotifyRmWatch(w.inotify, uint32(watch)) // it may be gone already
 		}
 	}
@@ -210,10 +211,10 @@ func (w *watcher) take(batch []byte) error {
 
 // repeats reports whether an event is the making of a folder that add has reported.
 func (w *watcher) repeats(event unix.InotifyEvent, base string) bool {
-	if event.Mask&(unix.IN_CREATE|unix.IN_DELETE|unix.IN_MOVE) == 0 || !w.announced[event.Wd][base] {
+	if event.Mask&(unix.IN_CREATE|unix.IN_DELETE|unix.IN_MOVE) == 0 || !w.announced[watchedName{event.Wd, base}] {
 		return false
 	}
-	delete(w.announced[event.Wd], base)
+	delete(w.announced, watchedName{event.Wd, base})
 	return event.Mask&unix.IN_CREATE != 0 && event.Mask&unix.IN_ISDIR != 0
 }
 
@@ -230,10 +231,9 @@ func (w *watcher) handle(event unix.InotifyEvent, base string) error {
 		return pathError("watch", w.root, unix.ENOENT)
 	case has(unix.IN_IGNORED):
 		delete(w.folders, event.Wd)
-		delete(w.announced, event.Wd)
 	case !known || base == "" || w.repeats(event, base):
 	case strings.HasPrefix(base, wire.DraftPrefix):
-		w.hold(event, draft{event.Wd, base})
+		w.hold(event, watchedName{event.Wd, base})
 	case has(unix.IN_MOVED_TO) && event.Cookie == w.draftCookie:
 		for _, kind := range w.draftKinds {
 			if err := w.report(Change{name, kind}); err != nil {
