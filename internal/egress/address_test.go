@@ -1,6 +1,9 @@
 package egress
 
 import (
+	"errors"
+	"io"
+	"net"
 	"slices"
 	"testing"
 )
@@ -42,6 +45,24 @@ func TestANameIsResolvedOnce(t *testing.T) {
 			t.Errorf("%d lookups, dialled %q", w.lookups, w.dialled)
 		}
 	})
+}
+
+// A name can carry data to whoever answers for its domain.
+func TestANameThatIsResolvedIsRecordedThoughNothingFollows(t *testing.T) {
+	for _, said := range []string{"", "GET /"} {
+		w := newWorld(t, `{host = "*.example.com"}`, nil)
+		conn, err := net.Dial("tcp", w.proxy)
+		check(t, err)
+		_, err = io.WriteString(conn, "CONNECT data.example.com:443 HTTP/1.1\r\nHost: data.example.com:443\r\n\r\n"+said)
+		check(t, errors.Join(err, conn.(*net.TCPConn).CloseWrite()))
+		got, err := io.ReadAll(conn)
+		check(t, errors.Join(err, conn.Close()))
+		w.with(func() {
+			if w.lookups != 1 || len(w.records) != 1 || w.records[0].Detail["host"] != "data.example.com" || len(w.dialled) > 0 {
+				t.Errorf("after %q: got %q, %d lookups, dialled %q, records %+v", said, got, w.lookups, w.dialled, w.records)
+			}
+		})
+	}
 }
 
 func TestUpstream(t *testing.T) {

@@ -32,6 +32,15 @@ type passage struct {
 	raw bool
 }
 
+// recordLookup is for a connection that is not relayed, and so may have no other record.
+// Its name has gone to a name server, and a name can carry data.
+func (way *passage) recordLookup(v *visit) error {
+	if way == nil || way.open == nil || way.open.Upstream != "" {
+		return nil
+	}
+	return v.allow()
+}
+
 // prepare admits a connection to the visit's target.
 func (p *proxy) prepare(v *visit) (*passage, error) {
 	policy, err := v.clear(p.ctx)
@@ -100,11 +109,14 @@ func (p *proxy) greet(v *visit, way *passage, input *bufio.Reader) (inner *strea
 	first, silence := input.Peek(1)
 	switch {
 	case silence != nil:
-		return nil, nil
+		return nil, way.recordLookup(v)
 	case v.port == config.SSHPort && bytes.HasPrefix(unread(input), []byte("SSH-")) && p.options.policy().leavesToPerson(v.target):
 		return nil, p.relaySSH(v, way, unread(input))
 	case first[0] != tlsHandshake:
-		return inner, checkPlain(input, v.target)
+		if err := checkPlain(input, v.target); err != nil {
+			return nil, err
+		}
+		return inner, way.recordLookup(v)
 	case way == nil:
 		if way, err = p.prepare(v); err != nil {
 			return nil, err
