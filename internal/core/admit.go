@@ -152,7 +152,7 @@ func (pass *Pass) checkHere(cfg *config.Config) {
 
 // examine holds a claim against its grant, and returns who the caller then is.
 func (p *Pipeline) examine(ctx context.Context, claim Claim, grant config.Grant) (who.Caller, error) {
-	c := who.Caller{Agent: grant.Agent, Channel: claim.Channel, Sender: claim.Sender, Session: claim.Session, Trust: grant.Trust}
+	c := who.Caller{Agent: grant.Agent, Channel: claim.Channel, Sender: claim.Sender, Session: claim.Session, Trust: grant.Trust, Other: grant.Other}
 	if grant.Trust == who.HostTrust {
 		c.Agent = cmp.Or(claim.Agent, c.Agent)
 	}
@@ -177,7 +177,7 @@ func (p *Pipeline) examine(ctx context.Context, claim Claim, grant config.Grant)
 		return c, NoModel(claim.Model, grant.Agent)
 	}
 	if _, folder := config.SplitAgent(c.Agent); folder != "" || claim.Here != nil {
-		inFolder, err := p.workHere(ctx, c, person, claim.Here, grant.Other)
+		inFolder, err := p.workHere(ctx, c, person, claim.Here)
 		if err != nil {
 			return c, p.Refuse(c, "here", err)
 		}
@@ -195,7 +195,7 @@ func NoModel(name, agent string) error {
 
 // workHere returns the caller with a folder's agent. It keeps a folder that no
 // configuration names from all but those who could read it without the service.
-func (p *Pipeline) workHere(ctx context.Context, c who.Caller, person config.Person, here *who.Here, other bool) (_ who.Caller, err error) {
+func (p *Pipeline) workHere(ctx context.Context, c who.Caller, person config.Person, here *who.Here) (_ who.Caller, err error) {
 	switch {
 	case c.Trust != who.HostTrust:
 		return c, fault.New("--here needs host trust, which this route does not give").Hint("give the folder an agent in the configuration")
@@ -203,14 +203,14 @@ func (p *Pipeline) workHere(ctx context.Context, c who.Caller, person config.Per
 		return c, fault.New("--here is for the user that the service runs as, and this is another user's service").
 			Hint("write a configuration of your own, which then takes its place (supervisor init), or ask to be named under [people]")
 	}
-	base, _ := config.SplitAgent(c.Agent)
+	base, folder := config.SplitAgent(c.Agent)
 	if c.Here = here; here != nil {
-		c.Agent = config.HereName(base, here)
+		folder = here.Folder
 	}
+	c.Agent = config.HereName(base, &who.Here{Folder: folder})
 	// A preset would allow what the agent's own policy has a second person asked about.
-	if other || person.Bound() {
-		_, folder := config.SplitAgent(c.Agent)
-		if c.Here = (&who.Here{Folder: folder, Other: other}); here != nil && here.Preset != "" {
+	if c.Other || person.Bound() {
+		if c.Here = (&who.Here{Folder: folder, Other: c.Other}); here != nil && here.Preset != "" {
 			return c, fault.Errorf("%s is held to the policy of the agent %.64s", cmp.Or(person.Name, "this route"), base).Hint("leave --preset out")
 		}
 	}

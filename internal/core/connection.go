@@ -28,6 +28,8 @@ type EgressCommand struct {
 	Ended <-chan struct{}
 	// Approver settles its connections, while its timeout stands still.
 	Approver approval.Approver
+	// Counts reports whether an approver's earlier yes holds on the command's route.
+	Counts func(approver string) bool
 	// Record stamps a record with the command and its caller, and writes it.
 	Record func(audit.Record) error
 	// Programs returns the files of the programs that hold a connection, and those
@@ -56,6 +58,9 @@ func (p *Pipeline) commandBehind(s *session, box *liveBox, flow Flow) (EgressCom
 	return EgressCommand{
 		ID: id, Command: command, Caller: caller, Lasting: process != nil && process.lasts(), Ended: ended,
 		Approver: box.withClockStopped(id, approval.ForConnections(a.approver)),
+		Counts: func(approver string) bool {
+			return !caller.Other || !p.Config().SamePerson(who.ParseFrom(approver), caller)
+		},
 		Record: func(r audit.Record) error {
 			// A reload's new key is in the proxy before the commands that it revokes have died.
 			if err := p.Config().PermitHere(caller); err != nil && r.Event == audit.EventEgress && r.Decision == "allow" {

@@ -1,7 +1,11 @@
 // Package who holds the one type that says who is asking.
 package who
 
-import "agent-supervisor/audit"
+import (
+	"strings"
+
+	"agent-supervisor/audit"
+)
 
 // Trust says what a request may do. It never decides whether it is confined.
 type Trust int
@@ -53,6 +57,8 @@ type Caller struct {
 	// Path is that of the request's URL, and Group says that it came from a group chat.
 	Path  string `json:"path,omitempty"`
 	Group bool   `json:"group,omitempty"`
+	// Other says that the route wants a second person's approvals. Only the monitor sets it.
+	Other bool `json:"-"`
 	// Here defines the agent, if that was made for a folder.
 	Here *Here `json:"here,omitempty"`
 	// Peer is the process at the socket. Once admitted, only a person whose uid is neither
@@ -87,12 +93,19 @@ type Here struct {
 
 // Owner returns only what tells sessions apart, so that two can be compared.
 func (c Caller) Owner() Caller {
-	c.Person, c.Path, c.Group, c.Here, c.Peer, c.Task = "", "", false, nil, nil, ""
+	c.Person, c.Path, c.Group, c.Other, c.Here, c.Peer, c.Task = "", "", false, false, nil, nil, ""
 	return c
 }
 
 // From names the sender, as in "telegram:1234".
 func (c Caller) From() string { return c.Channel + ":" + c.Sender }
+
+// ParseFrom is the inverse of From. It also reads an approver, such as "socket:1000 in advance".
+func ParseFrom(from string) (c Caller) {
+	from, _, _ = strings.Cut(from, " ")
+	c.Channel, c.Sender, _ = strings.Cut(from, ":")
+	return c
+}
 
 // Stamp returns r with the caller filled in.
 func (c Caller) Stamp(r audit.Record) audit.Record {

@@ -3,7 +3,10 @@ package channels
 import (
 	"fmt"
 	"io"
+	"net/http"
+	"net/http/httptest"
 	"strings"
+	"sync"
 	"testing"
 
 	"agent-supervisor/tests/internal/harness"
@@ -46,6 +49,42 @@ func TestEachTokenHasItsPersonsRoleAndMemories(t *testing.T) {
 	s.Write("ana.token", s.secret("bob.token"))
 	s.configure(all)
 	s.Run("reload", "--yes").WantError(t, "also another's")
+}
+
+func TestOnesOwnYesOnOneRouteCountsForNothingWhereAnotherMustAnswer(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "hello") }))
+	t.Cleanup(server.Close)
+	s := newSite(t)
+	s.Write("asks.toml", "version = 1\n[[rule]]\nid = 'curl'\nprogram = 'curl'\ndecision = 'allow'\n[[rule]]\nid = 'echo'\nprogram = 'echo'\ndecision = 'ask'\n")
+	s.serve(fmt.Sprintf(`[agents.default]
+policy = "$DIR/asks.toml"
+egress = [{ host = "site.test", port = 80, upstream = %q, paths = ["/**"], decision = "ask" }]
+%s
+[[routes]]
+when = { channel = "http", path = "/v1/exec" }
+tools = ["shell"]
+approvals = "other"
+[[routes]]
+when = { channel = "http" }
+tools = ["shell"]
+approvals = "owner"
+[people]
+ana = { uid = %d, token_file = "ana.token", role = "operator" }
+`, server.Listener.Addr(), httpTable, s.UID))
+	ana := s.client("http", "ana.token")
+	for command, span := range map[string]string{"curl -sS http://site.test/": "1h", "echo hello": "session"} {
+		body := encode(map[string]string{"text": shell(command), "session": "s"})
+		events := ana.open("POST", "/v1/ask", body, "Accept", "text/event-stream")
+		s.Run("approvals", "approve", s.awaitOne("approvals", "list").ID, "--for", span).WantCode(t, 0)
+		_, _ = io.ReadAll(events.Body)
+		harness.Check(t, events.Body.Close())
+		ana.post("/v1/ask", body).want(200, "hello")
+
+		var asked sync.WaitGroup
+		asked.Go(func() { ana.post("/v1/exec", encode(map[string]string{"command": command, "session": "s"})) })
+		s.Run("approvals", "deny", s.awaitOne("approvals", "list").ID).WantCode(t, 0)
+		asked.Wait()
+	}
 }
 
 func TestOnTelegramOnlyAnotherApproverAnswers(t *testing.T) {

@@ -137,6 +137,7 @@ func TestHereGivesACredentialOnlyToAnOperator(t *testing.T) {
 	for _, p := range []person{tm.ana, tm.lea} {
 		here(p, "exec", "--here", "--", "true").WantError(t, why)
 		p.refused(why, "exec", "--agent", "default@"+project, "--", "true")
+		p.refused(why, "exec", "--agent", "@"+project, "--", "true")
 	}
 	harness.WantAll(t, here(tm.ana, "workspace", "diff", "--here").WantCode(t, 0).Stdout, "staged")
 	here(tm.ana, "exec", "--here", "--agent", "careful", "--", "true").WantCode(t, 0)

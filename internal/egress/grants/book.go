@@ -90,6 +90,9 @@ func (b *Book) Revoke(ctx context.Context, by, reason string, matches func(Grant
 	all = slices.DeleteFunc(all, func(g Grant) bool { return !matches(g) })
 	for _, g := range all {
 		if g.Scope == store.ScopeTime {
+			b.mu.Lock()
+			b.ends[g.ID] = time.Now() // so it has ended even if the database fails
+			b.mu.Unlock()
 			err = errors.Join(err, b.store.DeleteGrant(ctx, g.ID))
 		}
 	}

@@ -2,6 +2,7 @@ package grants
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -21,14 +22,15 @@ import (
 type rig struct {
 	*Book
 	t                 *testing.T
+	file              string
 	logFails, removed atomic.Bool
 	asked             atomic.Int32
 }
 
 func newRig(t *testing.T) *rig {
-	db := store.New(filepath.Join(t.TempDir(), store.FileName))
+	r := &rig{t: t, file: filepath.Join(t.TempDir(), store.FileName)}
+	db := store.New(r.file)
 	t.Cleanup(func() { _ = db.Close() })
-	r := &rig{t: t}
 	r.Book = New(db, func(audit.Record) error {
 		if r.logFails.Load() {
 			return errors.New("the disk is full")
@@ -43,6 +45,7 @@ func (r *rig) command(name string, answer func(context.Context) approval.Answer)
 	words := strings.Fields(name)
 	return core.EgressCommand{
 		ID: name, Caller: who.Caller{Agent: "a", Channel: "socket", Sender: words[0], Session: words[1]}, Ended: r.t.Context().Done(),
+		Counts: func(string) bool { return true },
 		Approver: approval.Func(func(ctx context.Context, _ approval.Request) approval.Answer {
 			r.asked.Add(1)
 			return answer(ctx)
@@ -103,6 +106,26 @@ func TestNoRecordNoGrant(t *testing.T) {
 	}), "a")
 	if all, _ := r.List(t.Context()); err == nil || len(all) > 0 {
 		t.Errorf("got %v, %v", all, err)
+	}
+}
+
+func TestARevocationHoldsThoughTheDatabaseFails(t *testing.T) {
+	r := newRig(t)
+	if _, err := r.obtain(r.command("1 s c", says(approval.Answer{Choice: approval.Once, For: time.Hour})), "a"); err != nil {
+		t.Fatal(err)
+	}
+	db, err := sql.Open("sqlite3", r.file)
+	if err == nil {
+		_, err = db.Exec("CREATE TRIGGER stuck BEFORE DELETE ON grants BEGIN SELECT RAISE(FAIL, 'the disk is full'); END")
+	}
+	if err != nil || db.Close() != nil {
+		t.Fatal(err)
+	}
+	if gone, err := r.Revoke(t.Context(), "socket:0", "", func(Grant) bool { return true }); len(gone) != 1 || err == nil {
+		t.Errorf("revoked %v, %v", gone, err)
+	}
+	if grant, err := r.obtain(r.command("1 s next", says(approval.Answer{})), "a"); err == nil {
+		t.Errorf("got %+v", grant)
 	}
 }
 

@@ -75,7 +75,7 @@ func (b *Book) Obtain(ctx context.Context, command core.EgressCommand, q Questio
 		return Grant{}, fault.Forbidden.Of(errors.New("the configuration does not ask about it"))
 	}
 	all, err := b.List(ctx)
-	if found, ok := covering(all, want); ok {
+	if found, ok := covering(all, want, command); ok {
 		return found, nil
 	}
 	switch {
@@ -107,9 +107,9 @@ func senderOf(c who.Caller) who.Caller {
 	return who.Caller{Agent: c.Agent, Channel: c.Channel, Sender: c.Sender, Trust: c.Trust}
 }
 
-func covering(all []Grant, want Grant) (Grant, bool) {
+func covering(all []Grant, want Grant, command core.EgressCommand) (Grant, bool) {
 	for _, g := range all {
-		if subjectOf(g) == subjectOf(want) && (g.Scope == store.ScopeCommand && g.Command == want.Command ||
+		if subjectOf(g) == subjectOf(want) && command.Counts(g.Approver) && (g.Scope == store.ScopeCommand && g.Command == want.Command ||
 			g.Scope == store.ScopeSession && core.InSession(g.Caller)(want.Caller) ||
 			g.Scope == store.ScopeTime && senderOf(g.Caller) == senderOf(want.Caller)) {
 			return g, true
@@ -193,13 +193,13 @@ func (b *Book) ask(ctx context.Context, command core.EgressCommand, want Grant, 
 		return Grant{}, approval.Answer{}, errNotRecorded
 	}
 	open, withdraw := context.WithCancel(ctx)
-	go b.withdrawWhenMoot(open, want, withdraw)
+	go b.withdrawWhenMoot(open, command, want, withdraw)
 	answer := command.Approver.Approve(open, request)
 	withdraw()
 
 	if answer.Choice == approval.No {
 		all, _ := b.List(ctx) // with none, the no stands
-		other, covered := covering(all, want)
+		other, covered := covering(all, want, command)
 		if covered && answer.By == "" {
 			return other, answer, unlessRecorded(note(want, "covered", approval.Answer{Reason: "the grant " + other.ID + " covers it"}))
 		}
@@ -221,12 +221,12 @@ func unlessRecorded(err error) error {
 }
 
 // withdrawWhenMoot ends a question that another answer has covered, or that a reload has left no place for.
-func (b *Book) withdrawWhenMoot(open context.Context, want Grant, withdraw func()) {
+func (b *Book) withdrawWhenMoot(open context.Context, command core.EgressCommand, want Grant, withdraw func()) {
 	defer withdraw()
 	for {
 		changed := b.nextChange()
 		all, _ := b.List(open) // with none, the question stays
-		if _, covered := covering(all, want); covered || !b.stands(want) {
+		if _, covered := covering(all, want, command); covered || !b.stands(want) {
 			return
 		}
 		select {

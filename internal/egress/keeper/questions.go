@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"slices"
 	"strconv"
-	"strings"
 	"sync/atomic"
 
 	"agent-supervisor/internal/config"
@@ -46,8 +45,7 @@ func mayHave(cfg *config.Config, g grants.Grant) bool {
 }
 
 func mayGive(cfg *config.Config, g grants.Grant) bool {
-	var by who.Caller
-	by.Channel, by.Sender, _ = strings.Cut(g.Approver, ":")
+	by := who.ParseFrom(g.Approver)
 	if cfg.SamePerson(by, g.Caller) {
 		if g.Channel == config.ChannelMCP { // which the routes know as the socket
 			g.Channel = config.ChannelSocket
