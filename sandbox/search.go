@@ -127,7 +127,7 @@ func (s *search) visit(parent int, f *hostFolder, dir string, depth int) {
 	case errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP):
 		*f = hostFolder{name: f.name} // it went meanwhile
 	default:
-		s.fail(fault.Errorf("cannot search %q for secrets: %w", dir, err).Hint("make it readable, or show another folder"))
+		s.fail(fault.Errorf("cannot search %q for secrets: %w", dir, err).Hintf("let the supervisor's uid %d read it, or show another folder", os.Geteuid()))
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/insight"
 )
 
@@ -183,9 +184,10 @@ func (l *auditLog) summarize(ctx context.Context, by insight.Grouping) error {
 		heading = slices.Replace(heading, 1, 4, strings.ToUpper(by.By))
 	}
 	err = printList(l.app, groups, "no denials", heading, func(g *insight.Group) []string {
+		reason, _ := fault.Split(g.Reason)
 		row := []string{
 			strconv.FormatInt(g.Count, 10), string(g.Layer), cmp.Or(g.Rule, "-"), cmp.Or(g.Program, "-"),
-			g.Sparkline(), g.Last.Local().Format(minute), cmp.Or(g.Example, g.Reason),
+			g.Sparkline(), g.Last.Local().Format(minute), cmp.Or(g.Example, reason),
 		}
 		if by.By != "" {
 			return slices.Replace(row, 1, 4, g.ID)

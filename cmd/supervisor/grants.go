@@ -8,6 +8,7 @@ import (
 
 	"agent-supervisor/internal/core/approval"
 	"agent-supervisor/internal/escape"
+	"agent-supervisor/internal/insight"
 	"agent-supervisor/internal/operator/client"
 	"agent-supervisor/internal/store"
 )
@@ -19,7 +20,8 @@ func newGrantsCommand(a *app) *cobra.Command {
 		Use:   "list",
 		Short: "Show the hosts that an answer has opened",
 		Long: `Show the hosts that an answer has opened. With --json each has its id, host, port,
-agent, channel, sender, scope (command, session or time), approver and expires.`,
+agent, channel, sender, scope (command, session or time), approver and expires, and
+under [people] person and approved_by.`,
 		Example: "  supervisor grants list",
 		Args:    cobra.NoArgs,
 		RunE: a.withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
@@ -54,6 +56,7 @@ func printGrant(a *app, g store.Grant) error {
 		lasts = fmt.Sprintf("for the session %q", g.Session)
 	}
 	address := approval.Connection{Host: g.Host, Port: g.Port}.Address()
-	_, err := fmt.Println(escape.Line(fmt.Sprintf("%s  %s  agent %s, from %s, %s, approved by %s", g.ID, address, g.Agent, g.From(), lasts, g.Approver)))
+	_, err := fmt.Println(escape.Line(fmt.Sprintf("%s  %s  agent %s, from %s, %s, approved by %s",
+		g.ID, address, g.Agent, insight.Named(g.Person, g.From()), lasts, insight.Named(g.ApprovedBy, g.Approver))))
 	return err
 }

@@ -26,7 +26,7 @@ and a what for each omission.`,
 	cmd.Flags().StringVar(&from, "from", "", "the tool that the file is for: openshell")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		if from != "openshell" {
-			return fault.Errorf("--from cannot be %.64q", from).Hint("use --from openshell")
+			return fault.New("--from must name a tool whose files can be imported").Hint("use --from openshell")
 		}
 		data, err := stricttoml.ReadFile(args[0])
 		if err != nil {

@@ -31,7 +31,7 @@ type Tally struct {
 
 	mu      sync.Mutex
 	unsaved map[string]store.Traffic     // by day
-	floods  map[string]map[string]*flood // by rule, then sender
+	floods  map[string]map[string]*flood // by rule or route, then sender
 	timer   *time.Timer
 }
 
@@ -65,31 +65,37 @@ func (t *Tally) add(traffic store.Traffic) {
 
 // Refuse notes a refusal. The sender is "" if it is not known.
 func (t *Tally) Refuse(rule, sender, reason string) {
-	t.refuse(sender, audit.Record{Rule: rule, Sender: sender, Reason: reason})
+	t.refuse(rule, sender, audit.Record{Rule: rule, Sender: sender, Reason: reason})
+}
+
+// RefuseRoute notes a role's refusal of one of the socket's routes. Each route is counted
+// apart, so that a flood of one hides no attempt at another.
+func (t *Tally) RefuseRoute(route, sender, reason string) {
+	t.refuse(route, sender, audit.Record{Rule: core.RuleRole, Sender: sender, Reason: reason})
 }
 
 // RefuseStranger notes a refusal of somebody who is known only by their address.
 func (t *Tally) RefuseStranger(rule string, peer netip.AddrPort, reason string) {
 	address := peer.Addr().Unmap().WithZone("")
 	from := netip.AddrPortFrom(address, peer.Port()).String()
-	t.refuse("@"+address.String(), audit.Record{Rule: rule, Reason: reason, Detail: map[string]string{"peer": from}})
+	t.refuse(rule, "@"+address.String(), audit.Record{Rule: rule, Reason: reason, Detail: map[string]string{"peer": from}})
 }
 
-func (t *Tally) refuse(sender string, r audit.Record) {
+func (t *Tally) refuse(kind, sender string, r audit.Record) {
 	r.Event, r.Channel, r.Decision, r.Layer = audit.EventDenied, t.channel, "deny", audit.LayerChannel
-	if record, single := t.note(sender, r); single {
+	if record, single := t.note(kind, sender, r); single {
 		t.write(record)
 	}
 }
 
-func (t *Tally) note(sender string, r audit.Record) (record audit.Record, single bool) {
+func (t *Tally) note(kind, sender string, r audit.Record) (record audit.Record, single bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.add(store.Traffic{Refusals: 1})
-	if t.floods[r.Rule] == nil {
-		t.floods[r.Rule] = map[string]*flood{}
+	if t.floods[kind] == nil {
+		t.floods[kind] = map[string]*flood{}
 	}
-	senders := t.floods[r.Rule]
+	senders := t.floods[kind]
 	if senders[sender] == nil && len(senders) >= namedSenders {
 		sender, r.Sender, r.Detail = "", "", nil
 	}

@@ -22,9 +22,8 @@ func NamePeople(cfg *config.Config, r audit.Record) audit.Record {
 	if r.Person == "" {
 		r.Person = cfg.PersonOf(who.Caller{Channel: r.Channel, Sender: r.Sender}).Name
 	}
-	from, _, _ := strings.Cut(r.Approver, " ") // as in "socket:1000 in advance"
-	if channel, sender, ok := strings.Cut(from, ":"); ok && r.ApprovedBy == "" {
-		r.ApprovedBy = cfg.PersonOf(who.Caller{Channel: channel, Sender: sender}).Name
+	if by := who.ParseFrom(r.Approver); by.Sender != "" && r.ApprovedBy == "" {
+		r.ApprovedBy = cfg.PersonOf(by).Name
 	}
 	return r
 }

@@ -21,7 +21,7 @@ func (p *Pipeline) reserve(s *session, cfg *config.Config, agent *config.Agent) 
 		case quota.Memory > 0 && agent.Limits.Memory > quota.Memory:
 			return &LimitError{key + "memory", fmt.Sprintf("this agent's sandbox may use %v of memory, and the quota of %s is %v", agent.Limits.Memory, person.Name, quota.Memory)}
 		case quota.Memory > 0 && memory+agent.Limits.Memory > quota.Memory:
-			return &LimitError{key + "memory", fmt.Sprintf("the sessions of %s hold %v of a memory quota of %v, and this one needs %v%s",
+			return &LimitError{key + "memory", fmt.Sprintf("the sessions of %s hold %v of a memory quota of %v, and this one needs %v (its agent's limits.memory)%s",
 				person.Name, memory, quota.Memory, agent.Limits.Memory, remedy)}
 		}
 	}

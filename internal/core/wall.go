@@ -235,10 +235,11 @@ func (f *failure) network() string {
 	case !f.agent.HasNetwork():
 		return "it has no network; list the host in " + f.key("egress")
 	}
+	const more = "; `supervisor audit denials` has the reason"
 	if f.agent.Network == config.NetworkAsk {
-		return "it reaches only the hosts that a person approves, and those in " + f.key("egress")
+		return "it reaches only what a person approves, and what is allowed in " + f.key("egress") + more
 	}
-	return "it reaches only the hosts and ports in " + f.key("egress")
+	return "it reaches only what is allowed in " + f.key("egress") + more
 }
 
 func (f *failure) missingFile() string {

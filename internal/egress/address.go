@@ -65,12 +65,16 @@ func (n network) resolvePublic(ctx context.Context, p *Policy, t target) ([]hop,
 			}
 		}
 		if barred {
-			return nil, refuse("egress/address", fault.Errorf("%s has a private or special address, or one of this machine", t.host).
-				Hintf("the operator can pin it with upstream and paths in [[agents.%s.egress]]", p.agent))
+			return nil, refuseAddress(p, t)
 		}
 		checked = append(checked, hop{AddrPort: netip.AddrPortFrom(address, uint16(t.port))})
 	}
 	return checked[:min(len(checked), maxDials)], nil
+}
+
+func refuseAddress(p *Policy, t target) error {
+	return refuse("egress/address", fault.Errorf("%s has a private or special address, or one of this machine", t.host).
+		Hintf("the operator can pin it with upstream and paths in [[agents.%s.egress]]", p.agent))
 }
 
 // checkPinned keeps an upstream from being the supervisor itself.

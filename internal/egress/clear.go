@@ -3,6 +3,7 @@ package egress
 import (
 	"cmp"
 	"context"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -51,7 +52,10 @@ func (v *visit) clear(ctx context.Context) (*Policy, error) {
 		if !asks || has.permit != nil && has.permit.Subject == subject {
 			return v.policy, nil
 		}
-		var err error
+		literal, err := netip.ParseAddr(v.host)
+		if named == nil && err == nil && !public(literal.Unmap()) { // no answer would open it
+			return nil, refuseAddress(policy, v.target)
+		}
 		held := Held{Subject: subject, Method: shorten(v.method, maxShownMethod), Path: shorten(v.path, maxShownPath)}
 		if has.permit, err = v.client.permit(ctx, held); ctx.Err() != nil {
 			return nil, &failure{text: "the connection ended before anybody answered"}

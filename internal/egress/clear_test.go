@@ -81,7 +81,7 @@ func TestNoAnswerOpensAPrivateAddress(t *testing.T) {
 		p.answer <- nil
 		w.want("egress/address", "GET", address)
 	}
-	if len(w.dialled) > 0 || len(p.asked) != 3 {
+	if len(w.dialled) > 0 || len(p.asked) != 2 { // nobody is asked about the bare address
 		t.Errorf("dialled %v after %d questions", w.dialled, len(p.asked))
 	}
 }

@@ -37,7 +37,7 @@ func (p *tablePrinter) print(r audit.Record) error {
 		what = "↳ " + what
 	}
 	_, err := fmt.Fprintf(p.to, tableRow, r.Seq, r.Time.Local().Format(time.DateTime), cell(string(r.Event)),
-		cell(string(r.Layer)), cell(r.Agent), cell(Origin(r)), cell(what))
+		cell(string(r.Layer)), cell(r.Agent), cell(join(":", r.Channel, cmp.Or(r.Person, r.Sender))), cell(what))
 	return err
 }
 
@@ -60,18 +60,19 @@ func Subject(r audit.Record) string {
 // Outcome words a record's decision or result, and its reason without the hint.
 func Outcome(r audit.Record) string {
 	reason, _ := fault.Split(r.Reason)
+	by := Named(r.ApprovedBy, r.Approver)
 	var outcome string
 	switch {
 	case r.Event == audit.EventStarted && r.Approver != "":
-		outcome, reason = "approved by "+r.Approver, ""
+		outcome, reason = "approved by "+by, ""
 	case r.Event == audit.EventStarted:
 		outcome, reason = "allowed", ""
 	case r.Event == audit.EventTask:
 		outcome = taskOutcome(r)
 	case r.Event == audit.EventSignal:
-		outcome = r.Status + " by " + r.Approver
+		outcome = r.Status + " by " + by
 	case r.Event == audit.EventApproval && r.Approver != "":
-		outcome = join(" via ", r.Status+" by "+r.Approver, r.Detail["via"])
+		outcome = join(" via ", r.Status+" by "+by, r.Detail["via"])
 	case r.Status == "exited" && r.ExitCode != nil:
 		outcome = fmt.Sprintf("exit %d in %.1f ms", *r.ExitCode, r.DurationMS)
 	case r.Event == audit.EventResult, r.Event == audit.EventApproval:
@@ -98,6 +99,14 @@ func Shorten(s string, limit int) string {
 		return s
 	}
 	return strings.ToValidUTF8(s[:limit], "") + "…"
+}
+
+// Named words a sender, with their name under [people] if they have one.
+func Named(person, from string) string {
+	if person == "" {
+		return from
+	}
+	return person + " (" + from + ")"
 }
 
 // Origin names a record's channel and sender.

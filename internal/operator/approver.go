@@ -34,7 +34,11 @@ func (a *API) approver(r *http.Request, grant config.Grant, target api.Target, s
 			if request.Host != "" {
 				text += " of " + request.Summary()
 			}
-			s.notify(fault.Join(text, "supervisor approvals approve "+request.ID))
+			how := "supervisor approvals approve " + request.ID
+			if grant.Other {
+				how = "on this route another person must answer, with: " + how
+			}
+			s.notify(fault.Join(text, how))
 		}
 	})
 }

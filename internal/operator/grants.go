@@ -10,12 +10,16 @@ import (
 	"agent-supervisor/internal/core/approval"
 	"agent-supervisor/internal/egress/grants"
 	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/who"
 )
 
 func (a *API) listGrants(w http.ResponseWriter, r *http.Request) error {
 	all, err := a.Grants.List(r.Context())
 	if err != nil {
 		return err
+	}
+	for i, g := range all {
+		all[i].ApprovedBy = a.Config().PersonOf(who.ParseFrom(g.Approver)).Name
 	}
 	v := a.viewerOf(r)
 	return api.WriteList(w, slices.DeleteFunc(all, func(g grants.Grant) bool { return !v.seesQuestion(g.Caller) }))

@@ -5,7 +5,6 @@ import (
 
 	"agent-supervisor/internal/api"
 	"agent-supervisor/internal/config"
-	"agent-supervisor/internal/core"
 )
 
 // byRole refuses each route to the roles that lack it.
@@ -14,7 +13,7 @@ func (a *API) byRole(routes api.Routes) api.Routes {
 		routes[pattern] = func(w http.ResponseWriter, r *http.Request) error {
 			caller := api.CallerOf(r)
 			if err := a.Config().Permit(caller, pattern); err != nil {
-				a.Broker.Tally(config.ChannelSocket).Refuse(core.RuleRole, caller.Sender, err.Error())
+				a.Broker.Tally(config.ChannelSocket).RefuseRoute(pattern, caller.Sender, err.Error())
 				return err
 			}
 			return next(w, r)

@@ -40,10 +40,12 @@ type Grant struct {
 	// Scope is one of those below. Only ScopeTime is stored.
 	Scope string `json:"scope"`
 	// Command is the id of the command, with ScopeCommand.
-	Command  string    `json:"command_id,omitempty"`
-	Approver string    `json:"approver"`
-	Created  time.Time `json:"created"`
-	Expires  time.Time `json:"expires,omitzero"`
+	Command  string `json:"command_id,omitempty"`
+	Approver string `json:"approver"`
+	// ApprovedBy is the approver's name under [people]. Only a listing has it.
+	ApprovedBy string    `json:"approved_by,omitempty"`
+	Created    time.Time `json:"created"`
+	Expires    time.Time `json:"expires,omitzero"`
 }
 
 // How long a Grant lasts.

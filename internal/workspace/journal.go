@@ -129,7 +129,7 @@ func carryOut(ctx context.Context, jobs []job) error {
 
 func (s *Stage) prepare(ctx context.Context, t trees, j *journal, makeNew maker) error {
 	if err := unix.Mkdirat(t.host.fd, j.scratch(), ownerAll); err != nil {
-		return fmt.Errorf("cannot write in %v: %w", s.Workspace, err)
+		return fmt.Errorf("cannot write in %v as the supervisor's uid %d: %w", s.Workspace, os.Geteuid(), err)
 	}
 	scratch, err := openScratch(t.host, j)
 	if err != nil || scratch == nil {

@@ -41,7 +41,7 @@ approvals = "other"
 		t.Errorf("bob sees %+v", own)
 	}
 	tm.bob.refused("no grant", "grants", "revoke", hers)
-	harness.WantAll(t, tm.aud.ok("grants", "list"), hers, his, kept)
+	harness.WantAll(t, tm.aud.ok("grants", "list"), hers, his, kept, "from bob (socket:", "approved by lea (socket:")
 
 	// One goes with who has it and one with who gave it, and neither comes back with them.
 	for _, without := range []string{"ana lea", ""} {

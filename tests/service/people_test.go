@@ -252,6 +252,19 @@ func TestAgentsAndQuotas(t *testing.T) {
 	harness.WantAll(t, tm.ana.ok("audit", "denials", "--layer", "limit"), "people.ana.quota.sessions", "people.ana.quota.memory")
 }
 
+func TestAFloodOfRefusalsHidesNoOtherAttempt(t *testing.T) {
+	tm := newTeam(t, "")
+	for range 5 {
+		tm.aud.refused("role auditor", "exec", "--", "true")
+	}
+	tm.aud.refused("role auditor", "reload")
+	got := tm.aud.ok("audit", "denials", "--person", "aud")
+	if harness.WantAll(t, got, "/v1/reload"); strings.Count(got, "/v1/exec") >= 5 {
+		t.Errorf("the flood was not counted:\n%s", got)
+	}
+	wantNone(t, tm.aud.ok("audit", "denials", "--summary", "--by", "person"), "hint:")
+}
+
 func TestNobodyApprovesTheirOwnRequest(t *testing.T) {
 	tm := newTeam(t, "[[routes]]\nwhen = { channel = 'socket' }\nagent = 'careful'\ntrust = 'host'\napprovals = 'other'\n")
 	for asker, other := range map[person]person{tm.ana: tm.lea, tm.lea: tm.ops, tm.ops: {tm.operator, t}, {tm.operator, t}: tm.lea} {
@@ -265,8 +278,10 @@ func TestNobodyApprovesTheirOwnRequest(t *testing.T) {
 	if got := tm.ana.list("audit", "list", "--event", "started"); len(got) != 1 || got[0].Person != "ana" || got[0].ApprovedBy != "lea" {
 		t.Errorf("ana's commands are recorded as %+v", got)
 	}
+	harness.WantAll(t, tm.ana.ok("audit", "list", "--event", "started"), "socket:ana", "approved by lea (socket:")
 	terminal := tm.ana.Terminal("exec", "--", "echo", "hi")
 	terminal.Expect("waiting for approval")
+	terminal.Expect("another person must answer")
 	terminal.Type("y\n")
 	tm.ana.ok("approvals", "deny", tm.ana.awaitQuestion())
 	if out := terminal.Wait(); out.Code == 0 {
