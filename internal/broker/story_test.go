@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/calls"
 	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/who"
 )
 
 func TestWhatAGatewaySaysOfATaskIsBounded(t *testing.T) {
@@ -70,5 +72,22 @@ func TestATaskThatAGatewayDropsIsEndedForIt(t *testing.T) {
 		if time.Now().After(deadline) {
 			t.Fatal("the task has no end")
 		}
+	}
+}
+
+func TestARevokedTaskIsStoppedAtItsNextCallOfTheModel(t *testing.T) {
+	l := newLiar(t)
+	ticket := l.ticket(onTelegram("11"))
+	called := func() error {
+		return second(calls.Called.Call(t.Context(), l.line, calls.For[calls.ModelCall]{Ticket: ticket}))
+	}
+	l.check(second(calls.Begin.Call(t.Context(), l.line, calls.For[calls.Opening]{Ticket: ticket})))
+	l.check(called())
+	l.channels.revoke(func(who.Caller) error { return errors.New("it was taken away") })
+	if err := called(); err == nil || err.Error() != "it was taken away" {
+		t.Errorf("the call gave %v", err)
+	}
+	if n := l.log.count(func(r audit.Record) bool { return r.Status == audit.TaskCall }); n != 2 {
+		t.Errorf("%d calls are recorded", n)
 	}
 }

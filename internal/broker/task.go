@@ -130,9 +130,14 @@ func (d *desk) end(ctx context.Context, t *ticket, ending calls.Ending) (calls.N
 	return calls.None{}, d.endTask(context.WithoutCancel(ctx), t, ending.Messages)
 }
 
+// called also stops a task that was revoked, since that news may reach the gateway later.
 func (*desk) called(_ context.Context, t *ticket, call calls.ModelCall) (calls.None, error) {
 	told, _ := t.told()
-	return calls.None{}, told.called(call)
+	err := told.called(call)
+	if err == nil && call.Failure == "" {
+		err = context.Cause(t.ctx)
+	}
+	return calls.None{}, err
 }
 
 func (d *desk) endTask(ctx context.Context, t *ticket, messages json.RawMessage) error {
