@@ -1,7 +1,6 @@
 package egress
 
 import (
-	"errors"
 	"io"
 	"net"
 	"slices"
@@ -54,9 +53,11 @@ func TestANameThatIsResolvedIsRecordedThoughNothingFollows(t *testing.T) {
 		conn, err := net.Dial("tcp", w.proxy)
 		check(t, err)
 		_, err = io.WriteString(conn, "CONNECT data.example.com:443 HTTP/1.1\r\nHost: data.example.com:443\r\n\r\n"+said)
-		check(t, errors.Join(err, conn.(*net.TCPConn).CloseWrite()))
-		got, err := io.ReadAll(conn)
-		check(t, errors.Join(err, conn.Close()))
+		check(t, err)
+		got := make([]byte, len(connected))
+		_, err = io.ReadFull(conn, got)
+		check(t, err)
+		t.Cleanup(func() { _ = conn.Close() })
 		w.with(func() {
 			if w.lookups != 1 || len(w.records) != 1 || w.records[0].Detail["host"] != "data.example.com" || len(w.dialled) > 0 {
 				t.Errorf("after %q: got %q, %d lookups, dialled %q, records %+v", said, got, w.lookups, w.dialled, w.records)

@@ -58,7 +58,7 @@ func (p *proxy) relaySSH(v *visit, way *passage, said []byte) (err error) {
 	return p.relay(v, way, said)
 }
 
-// relay records a tunnel, sends what the program has said so far, and then only copies.
+// relay sends what the program has said so far, and then only copies.
 func (p *proxy) relay(v *visit, way *passage, said []byte) error {
 	c := v.client
 	ctx, done := c.whileAdmitted(p.ctx, v.policy, func(next *Policy) bool {
@@ -71,10 +71,6 @@ func (p *proxy) relay(v *visit, way *passage, said []byte) error {
 	defer done()
 	if ctx.Err() != nil { // the client chose when to greet
 		return context.Cause(ctx)
-	}
-	v.address = way.addresses[0].String()
-	if err := v.allow(); err != nil {
-		return err
 	}
 	server, err := p.network.connect(ctx, way.addresses)
 	if err != nil {

@@ -32,16 +32,8 @@ type passage struct {
 	raw bool
 }
 
-// recordLookup is for a connection that is not relayed, and so may have no other record.
-// Its name has gone to a name server, and a name can carry data.
-func (way *passage) recordLookup(v *visit) error {
-	if way == nil || way.open == nil || way.open.Upstream != "" {
-		return nil
-	}
-	return v.allow()
-}
-
-// prepare admits a connection to the visit's target.
+// prepare admits a connection to the visit's target. It records a tunnel at once, though
+// nothing may follow: its name has gone to a name server, and a name can carry data.
 func (p *proxy) prepare(v *visit) (*passage, error) {
 	policy, err := v.clear(p.ctx)
 	if err != nil {
@@ -51,11 +43,15 @@ func (p *proxy) prepare(v *visit) (*passage, error) {
 	if way.raw = way.open != nil; !way.raw {
 		way.open, err = policy.tunnelRule(v.target)
 	}
-	if way.open != nil {
-		v.rule = way.open.name
-		way.addresses, err = p.network.resolve(p.ctx, policy, way.open, v.target)
+	if way.open == nil {
+		return way, err
 	}
-	return way, err
+	v.rule = way.open.name
+	if way.addresses, err = p.network.resolve(p.ctx, policy, way.open, v.target); err != nil {
+		return nil, err
+	}
+	v.address = way.addresses[0].String()
+	return way, v.allow()
 }
 
 // connect answers a CONNECT.
@@ -109,14 +105,11 @@ func (p *proxy) greet(v *visit, way *passage, input *bufio.Reader) (inner *strea
 	first, silence := input.Peek(1)
 	switch {
 	case silence != nil:
-		return nil, way.recordLookup(v)
+		return nil, nil
 	case v.port == config.SSHPort && bytes.HasPrefix(unread(input), []byte("SSH-")) && p.options.policy().leavesToPerson(v.target):
 		return nil, p.relaySSH(v, way, unread(input))
 	case first[0] != tlsHandshake:
-		if err := checkPlain(input, v.target); err != nil {
-			return nil, err
-		}
-		return inner, way.recordLookup(v)
+		return inner, checkPlain(input, v.target)
 	case way == nil:
 		if way, err = p.prepare(v); err != nil {
 			return nil, err
