@@ -41,6 +41,7 @@ type Change struct {
 // recursive, at any depth. It calls ready once nothing more can be missed, and
 // returns when ctx ends, report fails, or the folder is removed. It does not see
 // what the host changes, nor the files put in a new folder in its first instant.
+// A folder that is moved there in that instant may be reported twice.
 func (s *Sandbox) Watch(ctx context.Context, path string, recursive bool, ready func(), report func(Change) error) error {
 	defer s.watchers.Add(-1)
 	if s.watchers.Add(1) > maxWatchers {

@@ -82,5 +82,8 @@ func (t Target) Covers(c who.Caller) bool {
 	case t.Here != nil:
 		return c.Agent == config.HereName(t.Agent, t.Here)
 	}
-	return t.Agent == "" || t.Agent == agent || t.Agent == c.Agent
+	if base, folder := config.SplitAgent(t.Agent); folder != "" {
+		return c.Agent == config.HereName(base, &who.Here{Folder: folder})
+	}
+	return t.Agent == "" || t.Agent == agent
 }

@@ -53,7 +53,7 @@ func (v *visit) clear(ctx context.Context) (*Policy, error) {
 			return v.policy, nil
 		}
 		literal, err := netip.ParseAddr(v.host)
-		if named == nil && err == nil && !public(literal.Unmap()) { // no answer would open it
+		if subject.Upstream == "" && err == nil && !public(literal.Unmap()) { // no answer would open it
 			return nil, refuseAddress(policy, v.target)
 		}
 		held := Held{Subject: subject, Method: shorten(v.method, maxShownMethod), Path: shorten(v.path, maxShownPath)}

@@ -74,14 +74,14 @@ func TestNothingIsResolvedBeforeTheOneAnswer(t *testing.T) {
 }
 
 func TestNoAnswerOpensAPrivateAddress(t *testing.T) {
-	w := newWorld(t, "", nil)
+	w := newWorld(t, `{host = "192.168.0.8", port = 80, decision = "ask"}`, nil)
 	p := w.asking()
 	w.answers = []string{"10.0.0.7"}
-	for _, address := range []string{"http://inner.example.com/", "https://inner.example.com/", "http://192.168.0.7/"} {
+	for _, address := range []string{"http://inner.example.com/", "https://inner.example.com/", "http://192.168.0.7/", "http://192.168.0.8/"} {
 		p.answer <- nil
 		w.want("egress/address", "GET", address)
 	}
-	if len(w.dialled) > 0 || len(p.asked) != 2 { // nobody is asked about the bare address
+	if len(w.dialled) > 0 || len(p.asked) != 2 { // nobody is asked about a bare address
 		t.Errorf("dialled %v after %d questions", w.dialled, len(p.asked))
 	}
 }

@@ -145,6 +145,15 @@ func TestHereGivesACredentialOnlyToAnOperator(t *testing.T) {
 	here(tm.ops, "exec", "--here", "--", "printenv", "SITE_KEY").WantCode(t, 0)
 }
 
+func TestAFoldersAgentWithNoBaseIsTheDefaults(t *testing.T) {
+	tm := newTeam(t, "")
+	agent := "@" + tm.Mkdir("project")
+	tm.ops.ok("run", "--agent", agent, "--detach", "--", "sleep", "600")
+	harness.WantAll(t, tm.ops.ok("ps", "--agent", "default", "--json"), `"running"`)
+	tm.ops.ok("kill", "--agent", agent)
+	wantNone(t, tm.ops.ok("ps", "--json"), `"running"`)
+}
+
 func TestHereIsNoWayRoundASecondPerson(t *testing.T) {
 	tm := newTeam(t, siteRule+"[[routes]]\nwhen = { channel = 'socket' }\nagent = 'careful'\ntrust = 'host'\napprovals = 'other'\n")
 	project := tm.Mkdir("project")

@@ -246,7 +246,9 @@ func (t *Table) use(call context.Context, b *box, needs core.Use) (use, error) {
 		return use{}, err
 	}
 	stop, settled := context.AfterFunc(call, func() { pass.Revoke(context.Cause(call)) }), sync.OnceFunc(b.users.Done)
-	return use{ctx, b.caller, t.approver(pass.Grant), settled, func() {
+	caller := b.caller
+	caller.Other = pass.Caller.Other // a reload may have eased the route
+	return use{ctx, caller, t.approver(pass.Grant), settled, func() {
 		stop()
 		pass.Close()
 		settled()

@@ -12,6 +12,7 @@ import (
 
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/core"
+	"agent-supervisor/internal/fault"
 	"agent-supervisor/internal/store"
 	"agent-supervisor/internal/who"
 )
@@ -93,7 +94,10 @@ func (b *Book) Revoke(ctx context.Context, by, reason string, matches func(Grant
 			b.mu.Lock()
 			b.ends[g.ID] = time.Now() // so it has ended even if the database fails
 			b.mu.Unlock()
-			err = errors.Join(err, b.store.DeleteGrant(ctx, g.ID))
+			if stuck := b.store.DeleteGrant(ctx, g.ID); stuck != nil {
+				err = errors.Join(err, fault.Errorf("the grant %s has ended, but a restart would bring it back: %w", g.ID, stuck).
+					Hint("put that right, and run `supervisor grants list`, which removes it"))
+			}
 		}
 	}
 	b.forget(all)
