@@ -80,10 +80,10 @@ func (t Target) Covers(c who.Caller) bool {
 	case cmp.Or(t.Session, c.Session) != c.Session:
 		return false
 	case t.Here != nil:
-		return c.Agent == config.HereName(t.Agent, t.Here)
+		return c.Agent == config.HereName(t.Agent, t.Here.Folder)
 	}
 	if base, folder := config.SplitAgent(t.Agent); folder != "" {
-		return c.Agent == config.HereName(base, &who.Here{Folder: folder})
+		return c.Agent == config.HereName(base, folder)
 	}
 	return t.Agent == "" || t.Agent == agent
 }

@@ -18,7 +18,7 @@ import (
 
 // HereName returns the name of the folder's agent that starts from a configured one.
 // Sessions, stages and homes go by that name, so each folder has its own.
-func HereName(base string, h *who.Here) string { return cmp.Or(base, DefaultAgent) + "@" + h.Folder }
+func HereName(base, folder string) string { return cmp.Or(base, DefaultAgent) + "@" + folder }
 
 // SplitAgent returns the configured agent behind a name and, for an agent that
 // was made for a folder, that folder. No configured name holds an @.
@@ -80,7 +80,7 @@ func (c *Config) AgentOf(caller who.Caller) (*Agent, error) {
 	if a.Policy, err = herePolicy(here.Preset); err != nil {
 		return nil, err
 	}
-	if person := c.PersonOf(caller); here.Other || person.Bound() {
+	if person := c.PersonOf(caller); caller.Other || person.Bound() {
 		a.Policy, a.Limits = base.Policy, base.Limits
 	} else if person.Quota.Memory > 0 && base.written.Memory == 0 {
 		a.Limits.Memory = min(a.Limits.Memory, person.Quota.Memory)
@@ -101,7 +101,7 @@ func (c *Config) PermitHere(caller who.Caller) error {
 	switch person := c.PersonOf(caller); {
 	case person.Name != "" && person.Role != roles.Operator && base.hasCredential():
 		return fault.Errorf("the agent %s has a credential, which only an operator can use with --here", name).Hint(remedy + "none")
-	case caller.Here != nil && caller.Here.Other && slices.ContainsFunc(base.Egress, func(e Egress) bool { return !e.Asks() }):
+	case caller.Other && slices.ContainsFunc(base.Egress, func(e Egress) bool { return !e.Asks() }):
 		return fault.Errorf("this route has approvals = \"other\", and --here would open the hosts of the agent %s to this folder's code with nobody asked", name).
 			Hint(remedy + "only egress rules that ask")
 	}

@@ -207,10 +207,10 @@ func (p *Pipeline) workHere(ctx context.Context, c who.Caller, person config.Per
 	if c.Here = here; here != nil {
 		folder = here.Folder
 	}
-	c.Agent = config.HereName(base, &who.Here{Folder: folder})
+	c.Agent = config.HereName(base, folder)
 	// A preset would allow what the agent's own policy has a second person asked about.
 	if c.Other || person.Bound() {
-		if c.Here = (&who.Here{Folder: folder, Other: c.Other}); here != nil && here.Preset != "" {
+		if c.Here = (&who.Here{Folder: folder}); here != nil && here.Preset != "" {
 			return c, fault.Errorf("%s is held to the policy of the agent %.64s", cmp.Or(person.Name, "this route"), base).Hint("leave --preset out")
 		}
 	}

@@ -194,7 +194,7 @@ func (a *attempt) approve(ctx context.Context, gen *generation, agent *config.Ag
 		return approval.Answer{Reason: "the command needs approval and there is nobody to ask"}, nil
 	}
 	request := approval.Request{
-		Caller: a.caller.Owner(), Other: a.caller.Other,
+		Caller: a.caller.Owner(), Other: a.caller.Other, // so one's own "always" on another route does not stand
 		Command: a.record.Command, Programs: a.record.Programs, Workspace: agent.Workspace,
 		Rule: a.record.Rule, Reason: a.record.Reason, Content: a.content,
 		Dir: a.record.Detail["dir"], Env: a.env, RunsAs: runsAs(a.record),

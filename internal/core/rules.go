@@ -31,7 +31,7 @@ func (p *Pipeline) rulesOf(gen *generation, c who.Caller) string {
 	key := rulesKey{agent: base, here: folder != ""}
 	if key.here {
 		if key.person = gen.config.PersonOf(c).Name; c.Here != nil {
-			key.preset, key.other = c.Here.Preset, c.Here.Other
+			key.preset, key.other = c.Here.Preset, c.Other
 		}
 	}
 	known := &gen.rules

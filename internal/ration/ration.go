@@ -18,6 +18,7 @@ import (
 	"agent-supervisor/audit"
 	"agent-supervisor/internal/config"
 	"agent-supervisor/internal/fault"
+	"agent-supervisor/internal/who"
 )
 
 // Rule is that of a refusal's record.
@@ -153,8 +154,8 @@ func share(r audit.Record) int64 {
 
 // byAnother reports whether a record's approver is somebody other than who pays for it.
 func byAnother(r audit.Record) bool {
-	channel, sender, _ := strings.Cut(r.Approver, ":")
-	return r.Approver != "" && senderOf(audit.Record{Channel: channel, Sender: sender, Person: r.ApprovedBy}) != senderOf(r)
+	by := who.ParseFrom(r.Approver)
+	return r.Approver != "" && senderOf(audit.Record{Channel: by.Channel, Sender: by.Sender, Person: r.ApprovedBy}) != senderOf(r)
 }
 
 // Admit charges a record that is about to be written, or refuses it. It takes from a result

@@ -87,8 +87,6 @@ type Here struct {
 	Env        map[string]string `json:"env,omitempty"`
 	// Loose lists those of the toolchains in which secrets are hidden all the same.
 	Loose []string `json:"loose,omitempty"`
-	// Other says that the route wants a second person's approvals. Only the monitor sets it.
-	Other bool `json:"-"`
 }
 
 // Owner returns only what tells sessions apart, so that two can be compared.
